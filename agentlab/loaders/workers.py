@@ -1,0 +1,77 @@
+"""An ordered, bounded map over worker processes."""
+
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future
+from typing import TypeVar
+
+from agentlab.errors import AgentlabError
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+# The workers already fill the cores, so thread pools inside them would only compete.
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+def ordered_map(
+    function: Callable[[_Item], _Result], items: Iterable[_Item], *, workers: int = 0
+) -> Generator[_Result, None, None]:
+    """Yield ``function(item)`` for each item, in order, computed in fresh processes.
+
+    Items are drawn only two for each worker ahead of the results, so memory stays bounded. The
+    processes need no ``__main__`` guard, and end with the iterator or with this process.
+
+    Parameters
+    ----------
+    function
+        Anything that cloudpickle can send. It is sent again with each item.
+    items
+        The arguments, one for each call.
+    workers
+        How many processes. 0 means one for each core, and 1 does the work in this process.
+
+    Examples
+    --------
+    >>> list(ordered_map(abs, [-1, -2], workers=1))
+    [1, 2]
+    """
+    if workers != 1:
+        from joblib.externals import loky
+
+        workers = workers or loky.cpu_count()
+    if workers == 1:
+        yield from map(function, items)
+        return
+    pool = loky.ProcessPoolExecutor(
+        workers, initializer=_follow_parent, initargs=(os.getpid(),), env=_ONE_THREAD
+    )
+    running: deque[Future[_Result]] = deque()
+    try:
+        for item in items:
+            running.append(pool.submit(function, item))
+            if len(running) >= 2 * workers:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    except loky.process_executor.TerminatedWorkerError as error:
+        raise AgentlabError(
+            "A worker process was killed, probably for lack of memory; set workers to a lower "
+            "number and try again."
+        ) from error
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+def _follow_parent(parent: int) -> None:
+    """Exit when the parent does: one that was killed cannot shut its pool down."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

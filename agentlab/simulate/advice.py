@@ -70,7 +70,8 @@ def _verbose_log(c: Conversation) -> dict[str, str]:
     """Return a log so long that the first turn, which holds the order number, no longer fits."""
     # Any other mishap from here on would blur what the truth says about these turns.
     c.spare()
-    lines, room = [], c.context.room() - _TOKENS_LEFT
+    lines: list[str] = []
+    room = c.context.room() - _TOKENS_LEFT
     while room > 0:
         lines.append(f"[{len(lines):04}] DEBUG {c.rng.choice(_LOG_EVENTS)}")
         room -= count_tokens(dumps(lines[-1]).encode())

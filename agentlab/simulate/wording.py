@@ -17,7 +17,7 @@ class Product(msgspec.Struct, frozen=True):
     """Something that the shop sells. Devices can be diagnosed remotely."""
 
     name: str
-    price: float
+    price: int | float
     device: bool = False
 
 

@@ -1,5 +1,6 @@
 """Replace personal data with stable, keyed pseudonyms."""
 
-from agentlab.loaders.redaction.redactor import PSEUDONYM, Redactor
+from agentlab.loaders.redaction.pseudonyms import PSEUDONYM
+from agentlab.loaders.redaction.redactor import Redactor
 
 __all__ = ["PSEUDONYM", "Redactor"]

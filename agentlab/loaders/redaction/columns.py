@@ -1,0 +1,71 @@
+"""A walk over every text in an Arrow table, however it is nested."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+
+class Texts(NamedTuple):
+    """All the texts at one place in a table's schema."""
+
+    path: str  # such as "input", "calls.id" or "tags.key"
+    values: pa.Array
+    rows: NDArray[np.intp]  # the table row of each value
+    keys: pa.Array | None = None  # for the values of a map, their keys
+
+
+#: Returns the new value of each text that changes, by its index.
+Edit = Callable[[Texts], dict[int, str]]
+
+
+def edit_texts(table: pa.Table, edit: Edit) -> pa.Table:
+    """Return a table with edits made to its texts."""
+    rows = np.arange(len(table))
+    for index, field in enumerate(table.schema):
+        if table[index].null_count < len(table):
+            # Concatenating also drops the offset of a sliced array, which nested ones ignore.
+            column = pa.concat_arrays(table[index].chunks)
+            table = table.set_column(index, field, _edited(Texts(field.name, column, rows), edit))
+    return table
+
+
+def _edited(texts: Texts, edit: Edit) -> pa.Array:
+    path, array, rows, _ = texts
+    if pa.types.is_string(array.type) or pa.types.is_large_string(array.type):
+        return _changed(array, edit(texts) if array.null_count < len(array) else {})
+    if pa.types.is_struct(array.type):
+        members = [
+            _edited(Texts(f"{path}.{field.name}", member, rows), edit)
+            for field, member in zip(array.type, array.flatten(), strict=True)
+        ]
+        return pa.StructArray.from_arrays(members, fields=list(array.type), mask=array.is_null())
+    if not isinstance(array, pa.ListArray | pa.LargeListArray):
+        return array
+    rows = np.repeat(rows, np.diff(array.offsets.to_numpy()))
+    if pa.types.is_map(array.type):
+        children = [
+            _edited(Texts(f"{path}.key", array.keys, rows), edit),
+            _edited(Texts(path, array.items, rows, array.keys), edit),
+        ]
+    else:
+        children = [_edited(Texts(path, array.values, rows), edit)]
+    return type(array).from_arrays(array.offsets, *children, type=array.type, mask=array.is_null())
+
+
+def _changed(array: pa.Array, changes: dict[int, str]) -> pa.Array:
+    if not changes:
+        return array
+    mask = np.zeros(len(array), dtype=bool)
+    mask[list(changes)] = True
+    values = pa.array([changes[index] for index in sorted(changes)], array.type)
+    return pc.replace_with_mask(array, pa.array(mask), values)
+
+
+def distinct(array: pa.Array) -> tuple[pa.Array, NDArray[np.intp]]:
+    """Return an array's distinct values, and each element's index among them (-1 for null)."""
+    encoded = array.dictionary_encode()
+    return encoded.dictionary, encoded.indices.fill_null(-1).to_numpy()

@@ -1,0 +1,123 @@
+"""A folder of traces, and the calls that change it."""
+
+import os
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from agentlab import loaders
+from agentlab.api.selection import Selection
+from agentlab.api.summary import LoadSummary
+from agentlab.settings import Settings
+from agentlab.store.erasing import erase
+from agentlab.store.filters import Filter
+from agentlab.store.folder import Store
+from agentlab.store.writing import write, write_labels
+
+
+class Workspace(Selection):
+    """A folder of traces, which notebooks, loaders and scheduled reports may use at once.
+
+    Parameters
+    ----------
+    path
+        The folder, which is created if it is missing. Without one, the workspace is temporary.
+    **settings
+        Saved in the folder's ``agentlab.toml``, which describes them all.
+
+    Examples
+    --------
+    >>> ws = Workspace("support-bot", redact_fields=["loyalty_number"])
+    >>> ws.load("exports/")
+    """
+
+    def __init__(self, path: str | os.PathLike[str] | None = None, **settings: Any) -> None:
+        store = Store.make_temporary(settings) if path is None else Store(Path(path), settings)
+        super().__init__(store, Filter())
+
+    @property
+    def path(self) -> Path:
+        """The workspace's folder."""
+        return self._store.path
+
+    @property
+    def settings(self) -> Settings:
+        """The settings in force."""
+        return self._store.settings()
+
+    def load(self, source: Any, *, fields: Mapping[str, str] | None = None) -> LoadSummary:
+        """Add traces, with personal data redacted. Loading the same ones again changes nothing.
+
+        Parameters
+        ----------
+        source
+            A file, folder, glob, DataFrame, or iterable of dicts.
+        fields
+            For tables whose columns are not recognised: our name for each, then the table's.
+
+        Examples
+        --------
+        >>> ws.load("exports/*.jsonl.gz").rejected
+        >>> ws.load("survey.xlsx", fields={"query": "Customer said"})
+        """
+        store = self._store
+        batches = loaders.read(
+            source, redactor=store.redactor(), fields=fields, workers=self.settings.workers
+        )
+        return LoadSummary(write(store, batches))
+
+    def label(self, table: Any, *, fields: Mapping[str, str] | None = None) -> None:
+        """Attach outcomes, scores, faulty steps or notes to traces, in place of earlier ones.
+
+        Parameters
+        ----------
+        table
+            A DataFrame, file or list of dicts with a ``trace_id``; or a dict of id to outcome.
+        fields
+            For columns that are not recognised: our name for each, then the table's.
+
+        Examples
+        --------
+        >>> ws.label({"r1": "success", "r2": "failure"})
+        >>> ws.label("reviews.csv")
+        """
+        from agentlab.loaders.tables import labels
+
+        unknown = write_labels(self._store, labels(table, fields))["trace_id"].to_pylist()
+        if unknown:
+            warnings.warn(
+                f"{len(unknown):,} labels name no trace in this workspace and were not stored, "
+                f"such as {unknown[0]!r}. Load those traces and label again.",
+                stacklevel=2,
+            )
+
+    def forget(self, where: str) -> int:
+        """Erase the traces that meet a condition, for good, and return their number.
+
+        Cached results and stored reports go too, and loading the traces again leaves them out.
+
+        Examples
+        --------
+        >>> ws.forget("user_id = 'someone@example.com'")
+        """
+        with self._store.writing():
+            return erase(Selection(self._store, Filter().where(where))._scope())
+
+    def __repr__(self) -> str:
+        place = "(temporary)" if self._store.temporary else str(self.path)
+        return f"<Workspace {place}: {len(self):,} traces>"
+
+
+def load(source: Any, *, fields: Mapping[str, str] | None = None, **settings: Any) -> Workspace:
+    """Load traces into a temporary workspace, with a warning if any were rejected.
+
+    Examples
+    --------
+    >>> load("runs.jsonl").report("report.html")
+    """
+    workspace = Workspace(**settings)
+    summary = workspace.load(source, fields=fields)
+    if len(summary.rejected):
+        warnings.warn(repr(summary), stacklevel=2)
+    return workspace

@@ -1,0 +1,126 @@
+"""The sentence encoder, and a cache that spares it any text that it has seen."""
+
+import hashlib
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from tqdm import tqdm
+
+from agentlab.errors import AgentlabError
+from agentlab.store.cache import fingerprint, read_tables
+from agentlab.store.snapshot import Snapshot
+
+Vectors = NDArray[np.float32]
+
+_BATCH_TOKENS = 1024  # on a CPU, larger batches only fall out of its cache
+
+
+@lru_cache(maxsize=2)
+def load_encoder(name: str) -> Any:
+    """Load a sentence-transformers model, which is downloaded only if it is not on disk."""
+    from sentence_transformers import SentenceTransformer
+    from transformers.utils import logging
+
+    logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    try:
+        try:
+            return SentenceTransformer(name, local_files_only=True)
+        except OSError:
+            return SentenceTransformer(name)
+    except Exception as error:  # the hub's client raises its transport's own exceptions
+        raise AgentlabError(
+            f"Could not load the text encoder {name!r} ({type(error).__name__}); to work offline, "
+            "copy the model's folder here and pass it as --encoder FOLDER, or as "
+            "Workspace(..., encoder=FOLDER), or set encoder in agentlab.toml."
+        ) from error
+
+
+def encoder_identity(name: str) -> list[object]:
+    """Identify an encoder for a cache key. A folder's model may be replaced under its name."""
+    files = sorted(Path(name).glob("*.*")) if Path(name).is_dir() else []
+    return [name, *(file.stat().st_mtime_ns for file in files)]
+
+
+def text_hashes(texts: Sequence[str]) -> NDArray[np.uint64]:
+    """Hash texts, alike in every process."""
+    digests = (hashlib.blake2b(text.encode(), digest_size=8).digest() for text in texts)
+    return np.frombuffer(b"".join(digests), np.uint64)
+
+
+def unit(vectors: NDArray[Any]) -> Vectors:
+    """Scale rows to length one; a row of zeros stays so."""
+    vectors = vectors.astype(np.float32, copy=False)
+    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+    return np.asarray(vectors / np.maximum(lengths, 1e-9)[:, None])
+
+
+def encode(snapshot: Snapshot, texts: Sequence[str]) -> Vectors:
+    """Return the encoder's own vectors for distinct texts, and remember them in the workspace."""
+    key = fingerprint(encoder_identity(snapshot.settings.encoder))
+    folder, _ = snapshot.cache.newest("encoded", key, 2**62)
+    known = read_tables(folder)["vectors"] if folder else None
+    hashes = text_hashes(texts)
+    new = np.flatnonzero(~np.isin(hashes, known["hash"].to_numpy() if known else hashes[:0]))
+    if new.size or known is None:
+        made = _encode(load_encoder(snapshot.settings.encoder), [texts[i] for i in new])
+        added = pa.table({"hash": hashes[new], "vector": to_column(made)})
+        known = pa.concat_tables([known, added.cast(known.schema)]) if known else added
+        snapshot.cache.put("encoded", key, known.num_rows, [{"vectors": known}])
+    stored = known["hash"].to_numpy()
+    order = np.argsort(stored)
+    return from_column(known["vector"])[order[np.searchsorted(stored, hashes, sorter=order)]]
+
+
+def to_column(vectors: Vectors) -> pa.Array:
+    """Pack vectors for storage, as one binary value of half-precision floats each."""
+    data = pa.py_buffer(np.ascontiguousarray(vectors, np.float16))
+    return pa.Array.from_buffers(pa.binary(2 * vectors.shape[1]), len(vectors), [None, data])
+
+
+def from_column(column: pa.ChunkedArray) -> Vectors:
+    """Unpack what :func:`to_column` packed."""
+    array, width = column.combine_chunks(), column.type.byte_width // 2
+    flat = np.frombuffer(array.buffers()[1] or b"", np.float16)[array.offset * width :]
+    return flat[: len(array) * width].reshape(len(array), width).astype(np.float32)
+
+
+def _encode(model: Any, texts: list[str]) -> Vectors:
+    """Encode texts whole: one longer than the model's window is the mean of its pieces."""
+    owners, pieces, sizes = _pieces(model, texts)
+    total = np.zeros((len(texts), model.get_embedding_dimension()), np.float32)
+    order = np.argsort(-sizes, kind="stable")
+    with tqdm(total=sizes.sum(), desc="encoding", unit=" tokens", delay=2, leave=False) as bar:
+        while order.size:
+            room = _BATCH_TOKENS * (1 if model.device.type == "cpu" else 32)
+            batch, order = np.split(order, [max(1, room // sizes[order[0]])])
+            vectors = model.encode([pieces[i] for i in batch], batch_size=len(batch))
+            np.add.at(total, owners[batch], unit(vectors) * sizes[batch, None])
+            bar.update(sizes[batch].sum())
+    return unit(total)
+
+
+def _pieces(model: Any, texts: list[str]) -> tuple[NDArray[np.int64], list[str], NDArray[np.int64]]:
+    window = (model.max_seq_length or 512) - 4
+    owners, pieces, sizes = [], [], []
+    for owner, (text, tokens) in enumerate(zip(texts, tokenize(model, texts), strict=True)):
+        count = max(1, -(-len(tokens) // window))
+        offsets = tokens.offsets if count > 1 else []
+        cuts = [0, *(offsets[len(tokens) * i // count][0] for i in range(1, count)), len(text)]
+        pieces += [text[start:end] for start, end in pairwise(cuts)]
+        owners += [owner] * count
+        sizes += [2 + len(tokens) // count] * count
+    return np.array(owners, np.int64), pieces, np.array(sizes, np.int64)
+
+
+def tokenize(model: Any, texts: list[str]) -> list[Any]:
+    """Split whole texts into the encoder's tokens."""
+    tokenizer = getattr(model.tokenizer, "backend_tokenizer", model.tokenizer)
+    tokenizer.no_truncation()  # transformers sets both again on each of its own calls
+    tokenizer.no_padding()
+    return list(tokenizer.encode_batch(texts, add_special_tokens=False))

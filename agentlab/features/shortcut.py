@@ -1,0 +1,90 @@
+"""A stand-in for the encoder, fitted on a sample of the corpus that it will read.
+
+Each token gets a vector, and a text is the sum of its tokens'. Ridge regression finds the token
+vectors that best reproduce the encoder on the sample. The encoder's own input embeddings are
+features too, so that a token missing from the sample behaves like the tokens that it resembles.
+"""
+
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import linalg, sparse
+
+from agentlab.features.encoder import Vectors, encode, load_encoder, text_hashes, tokenize, unit
+from agentlab.store.snapshot import Snapshot
+
+_SAMPLE_TOKENS = 24_000
+_SECOND_SAMPLE_TOKENS = 8_000
+_MOST_TEACHERS = 3000
+_TEACHER_CHARACTERS = 500
+_UNSEEN_SHARE = 0.2
+_RIDGE = 0.2
+_BLOCK = 20_000
+
+
+def approximate(snapshot: Snapshot, texts: Sequence[str]) -> Vectors:
+    """Approximate the encoder's vectors for many distinct texts."""
+    model = load_encoder(snapshot.settings.encoder)
+    counts = _counts(model, texts)
+    # Choosing by hash keeps most of the sample, which is cached, as the corpus grows.
+    order = np.argsort(text_hashes(texts))
+    teachers = _first(order, texts, counts, _SAMPLE_TOKENS)
+    unseen = np.asarray(_counts(model, teachers).sum(axis=0) == 0, np.float32)
+    strange = counts @ unseen > _UNSEEN_SHARE * counts.sum(axis=1)
+    teachers += _first(order[strange[order]], texts, counts, _SECOND_SAMPLE_TOKENS)
+    teachers = sorted(set(teachers))
+    used = np.flatnonzero(counts.sum(axis=0))
+    table = _fit(
+        _scaled(_counts(model, teachers)[:, used]),
+        encode(snapshot, teachers),
+        _input_embeddings(model, used),
+    )
+    return unit(_scaled(counts[:, used]) @ table)
+
+
+def _first(order: NDArray[Any], texts: Sequence[str], counts: Any, budget: int) -> list[str]:
+    """Take texts, or the opening of long ones, until their tokens fill the budget."""
+    order = order[:_MOST_TEACHERS]
+    kept = np.array([min(1, _TEACHER_CHARACTERS / len(texts[i])) for i in order])
+    spent = np.cumsum(counts[order].sum(axis=1) * kept)
+    return [texts[i][:_TEACHER_CHARACTERS] for i in order[spent <= budget]]
+
+
+def _counts(model: Any, texts: Sequence[str]) -> Any:
+    blocks = []
+    for start in range(0, len(texts), _BLOCK):
+        ids = [tokens.ids for tokens in tokenize(model, list(texts[start : start + _BLOCK]))]
+        ends = np.cumsum([0, *map(len, ids)])
+        columns = np.fromiter(chain.from_iterable(ids), np.int32, ends[-1])
+        entries = (np.ones(len(columns), np.float32), columns, ends)
+        blocks.append(sparse.csr_array(entries, (len(ids), len(model.tokenizer))))
+    counts = sparse.vstack(blocks, format="csr")
+    counts.sum_duplicates()
+    return counts
+
+
+def _scaled(counts: Any) -> Any:
+    """Damp repeats and give every text the same length, as the encoder's vectors have."""
+    lengths = np.sqrt(np.maximum(counts.sum(axis=1), 1))
+    return (sparse.diags_array(1 / lengths) @ counts.sqrt()).astype(np.float32).tocsr()
+
+
+def _input_embeddings(model: Any, tokens: NDArray[Any]) -> Vectors:
+    import torch
+
+    tables = (
+        m for m in model.modules() if isinstance(m, torch.nn.Embedding | torch.nn.EmbeddingBag)
+    )
+    weight = max(tables, key=lambda table: table.num_embeddings).weight
+    return unit(weight.detach()[torch.from_numpy(tokens)].float().cpu().numpy())
+
+
+def _fit(bags: Any, targets: Vectors, embeddings: Vectors) -> Vectors:
+    """Solve the regression in its dual form, and fold both kinds of weight into token vectors."""
+    dense = bags @ embeddings
+    kernel = (bags @ bags.T).toarray() + dense @ dense.T + _RIDGE * np.eye(len(dense))
+    dual = linalg.solve(kernel, targets, assume_a="pos").astype(np.float32)
+    return np.asarray(bags.T @ dual + embeddings @ (dense.T @ dual))

@@ -1,0 +1,69 @@
+"""Vectors for the texts of a corpus of any size."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from agentlab.features.encoder import (
+    Vectors,
+    encode,
+    encoder_identity,
+    from_column,
+    to_column,
+)
+from agentlab.features.shortcut import approximate
+from agentlab.loaders.redaction import PSEUDONYM
+from agentlab.store.cache import Tables
+from agentlab.store.scope import Scope
+from agentlab.store.snapshot import Snapshot
+
+#: Up to this many bytes of distinct text, the encoder reads it all.
+EXACT_BYTES = 250_000
+
+_IDENTIFIER = r"#?[A-Za-z_-]*[0-9]{4,}[A-Za-z0-9_-]*"
+
+
+@dataclass(frozen=True)
+class TextVectors:
+    """Unit vectors of distinct texts, and each item's row among them. No text is row 0, all zeros."""
+
+    rows: NDArray[np.int64]
+    distinct: Vectors
+
+
+def text_vectors(snapshot: Snapshot, texts: pa.ChunkedArray) -> TextVectors:
+    """Encode each distinct text once, with a fitted shortcut if the corpus is large.
+
+    Pseudonyms and long numbers are blanked first: they say who or which, not what about. The
+    result depends on the set of texts alone, not on their order or on the workspace's key.
+    """
+    plain = pc.replace_substring_regex(texts.fill_null(""), PSEUDONYM, r"\1")
+    plain = pc.utf8_trim_whitespace(pc.replace_substring_regex(plain, _IDENTIFIER, "#"))
+    distinct = pc.unique(plain).sort()
+    distinct = distinct.filter(pc.not_equal(distinct, ""))
+    rows = pc.index_in(plain, distinct).fill_null(-1).to_numpy().astype(np.int64) + 1
+    if not len(distinct):
+        return TextVectors(rows, np.zeros((1, 1), np.float32))
+    small = pc.sum(pc.binary_length(distinct)).as_py() <= EXACT_BYTES
+    vectors = (encode if small else approximate)(snapshot, distinct.to_pylist())
+    return TextVectors(rows, np.vstack([np.zeros_like(vectors[:1]), vectors]))
+
+
+def request_vectors(scope: Scope, trace_ids: pa.ChunkedArray) -> TextVectors:
+    """Return the vectors of these traces' requests. ``distinct`` covers the whole workspace."""
+
+    def compute() -> Tables:
+        traces = scope.whole.query("select trace_id, request from traces")
+        made = text_vectors(scope.snapshot, traces["request"])
+        return {
+            "rows": pa.table({"trace_id": traces["trace_id"], "row": made.rows}),
+            "distinct": pa.table({"vector": to_column(made.distinct)}),
+        }
+
+    key = encoder_identity(scope.snapshot.settings.encoder)
+    stored = scope.snapshot.cached("requests", key, compute)
+    rows = stored["rows"]["row"].take(pc.index_in(trace_ids, stored["rows"]["trace_id"]))
+    return TextVectors(rows.to_numpy(), from_column(stored["distinct"]["vector"]))

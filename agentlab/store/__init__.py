@@ -1,0 +1,1 @@
+"""The workspace on disk: Delta tables, cached results, and SQL over both."""

@@ -1,0 +1,163 @@
+"""From the stored spans of whole traces to their steps and one row for each trace."""
+
+from collections.abc import Callable, Mapping
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from agentlab import schema
+from agentlab.settings import Price
+from agentlab.store.engine import literal, query
+from agentlab.store.layout import USAGE, lay_out
+from agentlab.store.prices import costs
+
+PATH_SEPARATOR = " > "
+ERROR_TEXT = r"(?i)^\s*error\b"
+#: The columns that a step gets from its trace. They replace stored ones of the same name.
+LAYOUT = ("position", "depth", "in_tool", "inherited", "kind", *USAGE)
+
+_KEYS = ("trace_id", "step_id", "seq")
+_MERGED = f"""
+    select trace_id, step_id, any_value(seq) filter (fragment is null) as seq, 1 as part, {
+    ", ".join(
+        f"first({name} order by {name} is null, fragment nulls first) as {name}"
+        for name in schema.SPANS.names
+        if name not in _KEYS
+    )
+}
+    from spans semi join (from spans where fragment is not null) using (trace_id, step_id)
+    group by trace_id, step_id having bool_or(fragment is null)
+"""
+
+# A trace whose tools were not instrumented still shows their calls in the model's messages.
+_UNSPANNED = """
+    from steps where kind = 'llm' and trace_id in (
+        select trace_id from steps group by 1
+        having bool_or(len(calls) > 0) and not bool_or(kind = 'tool'))
+"""
+_IMPLIED = f"""
+    with asked as (
+        select *, unnest(calls) as call, generate_subscripts(calls, 1) as nth from callers
+    ), results as (
+        select trace_id, m.call_id, text, min(turn) as turn
+        from (select trace_id, unnest(prompt) as message_id, len(prompt) as turn from callers)
+        join messages m using (message_id) where role = 'tool' group by all
+    )
+    select a.trace_id, a.step_id || '.' || nth as step_id, parent_id, seq, 1 + nth as part,
+        'tool' as kind, call.name, call.arguments as input, text as output, call.id as call_id,
+        start_time + to_microseconds((duration_ms * 1000)::bigint) as start_time, ordinal,
+        if(regexp_matches(text, {literal(ERROR_TEXT)}), text, null) as error,
+        case when error is not null then 'error' when turn is null then 'skipped' else 'ok' end
+            as status
+    from (select * exclude (error, call_id) from asked) a
+    asof left join results r
+        on a.trace_id = r.trace_id and a.call.id = r.call_id and len(a.prompt) < r.turn
+    qualify row_number() over (
+        partition by a.trace_id, coalesce(call.id, a.step_id || nth), call.name, turn
+        order by seq) = 1
+"""
+
+_ABOUT = ("conversation_id", "user_id", "agent", "version", "scenario", "weight", "outcome")
+_TRACES = f"""
+    with about as (
+        select trace_id, depth::bigint << 32 | position as rank, tags, {", ".join(_ABOUT)}
+        from steps
+        union all
+        select trace_id, -1, tags, {", ".join(_ABOUT)} from spans where step_id = ''
+    ), fields as (
+        select trace_id, {", ".join(f"arg_min({name}, rank) as {name}" for name in _ABOUT)}
+        from about group by 1
+    ), tagged as (
+        select trace_id, map_from_entries(list_sort(list((key, value)))) as tags from (
+            select trace_id, tag.key, arg_min(tag.value, rank) as value
+            from (select trace_id, rank, unnest(map_entries(tags)) as tag from about) group by all
+        ) group by 1
+    ), s as (
+        select *, if(kind = 'user', input, if(in_tool, null, query)) as asked,
+            kind = 'tool' or (kind = 'retrieval' and not in_tool) as acts
+        from steps
+    ), totals as (
+        select trace_id, min(start_time) as start_time,
+            coalesce(
+                (max(epoch_us(start_time) + (duration_ms * 1000)::bigint)
+                    - min(epoch_us(start_time))) / 1000,
+                max(duration_ms) filter (depth = 0 and kind = 'agent'),
+                sum(duration_ms) filter (depth = 0)) as duration_ms,
+            arg_min(asked, position) as query,
+            coalesce(
+                arg_min(answer, (depth::bigint << 32) - position) filter (depth = 0),
+                arg_max(output, position) filter (kind = 'llm' and not in_tool),
+                arg_min(answer, (depth::bigint << 32) - position) filter (not in_tool)) as answer,
+            list(input order by position) filter (kind = 'user' and input is not null) as said,
+            coalesce(string_agg(coalesce(name, kind), {literal(PATH_SEPARATOR)} order by position)
+                filter (acts), '') as path,
+            count(*) as steps, count(*) filter (kind = 'llm') as llm_calls,
+            count(*) filter (kind = 'tool') as tool_calls,
+            count(*) filter (status = 'error' and not inherited) as errors,
+            {", ".join(f"sum({name})::bigint as {name}" for name in USAGE[:-1])},
+            if(bool_or(cost is null and coalesce(input_tokens, output_tokens) > 0), null,
+                sum(cost::decimal(24, 12))::double) as cost
+        from s group by 1
+    ), extent as (
+        select trace_id, min(seq) as first_seq, max(seq) as last_seq from spans group by 1
+    )
+    select trace_id, conversation_id, user_id, start_time, duration_ms, agent, version, scenario,
+        coalesce(weight, 1) as weight, query, answer,
+        coalesce(array_to_string(list_filter(said, lambda text, i: list_position(said, text) = i),
+            chr(10)), query) as request,
+        path, steps, llm_calls, tool_calls, errors, {", ".join(USAGE)}, outcome,
+        coalesce(tags, map()) as tags, first_seq, last_seq
+    from totals join fields using (trace_id) join extent using (trace_id)
+    left join tagged using (trace_id)
+    order by first_seq
+"""
+
+
+def assemble(
+    spans: pa.Table, messages: Callable[[pa.Table], pa.Table], prices: Mapping[str, Price]
+) -> dict[str, pa.Table]:
+    """Assemble whole traces.
+
+    Parameters
+    ----------
+    spans
+        Every stored row of some traces, with ``seq``.
+    messages
+        Fetches the messages in the prompts of some steps.
+    prices
+        The user's own prices.
+
+    Returns
+    -------
+    dict
+        ``traces``; ``extras``, the steps that are not one stored row as it stands; and ``layout``,
+        which names each step by ``seq`` and ``part`` (0 for a stored row) and gives its LAYOUT.
+    """
+    spans = spans.append_column("part", pa.repeat(pa.scalar(0, pa.int64()), spans.num_rows))
+    steps = spans
+    if spans["fragment"].null_count < spans.num_rows:
+        steps = _union(spans, query(_MERGED, spans=spans))
+        steps = query(
+            "from steps where fragment is null or part = 1 "
+            "qualify part = max(part) over (partition by seq) order by seq",
+            steps=steps,
+        ).cast(spans.schema)
+    if (callers := query(_UNSPANNED, steps=steps)).num_rows:
+        steps = _union(steps, query(_IMPLIED, callers=callers, messages=messages(callers)))
+    extras = steps.filter(pc.field("part") > 0)
+    steps = _with(steps, lay_out(steps))
+    steps = _with(steps, {"cost": costs(steps, prices)})
+    return {
+        "traces": query(_TRACES, steps=steps, spans=spans),
+        "extras": extras,
+        "layout": steps.select(["trace_id", "seq", "part", *LAYOUT]),
+    }
+
+
+def _union(steps: pa.Table, more: pa.Table) -> pa.Table:
+    more = query("from steps where false union all by name from more", steps=steps, more=more)
+    return pa.concat_tables([steps, more.cast(steps.schema)])
+
+
+def _with(table: pa.Table, columns: Mapping[str, pa.Array]) -> pa.Table:
+    return pa.table(dict(zip(table.column_names, table.columns, strict=True)) | dict(columns))

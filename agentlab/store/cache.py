@@ -1,0 +1,91 @@
+"""Derived tables on disk, each filed under everything that it depends on."""
+
+import hashlib
+import shutil
+import tempfile
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from functools import cache
+from pathlib import Path
+
+import msgspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from agentlab.store.folder import Store
+
+#: A result: one or more tables, by name.
+Tables = Mapping[str, pa.Table]
+
+_KEPT = 4
+_ROW_GROUP = 16384
+
+
+@cache
+def _code_version() -> str:
+    digest = hashlib.sha256()
+    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+def fingerprint(*parts: object) -> str:
+    """Hash JSON-like values, together with the source of this package."""
+    encoded = msgspec.json.encode([_code_version(), *parts], order="deterministic")
+    return hashlib.sha256(encoded).hexdigest()[:20]
+
+
+class Cache:
+    """The results made since the last erasure, as ``<name>/<key>-<seq>/<table>.parquet``."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._erasures = store.state()["erasures"]
+        self.path = store.cache / str(self._erasures)
+
+    def newest(self, name: str, key: str, seq: int) -> tuple[Path | None, int]:
+        """Find the result that covers most of the rows up to ``seq``, and how far it reaches."""
+        found = {int(path.name.split("-")[1]): path for path in self.path.glob(f"{name}/{key}-*")}
+        best = max((reach for reach in found if reach <= seq), default=-1)
+        return found.get(best), best
+
+    def put(self, name: str, key: str, seq: int, parts: Iterable[Tables]) -> Path:
+        """Store a result that arrives in parts. It appears whole or not at all."""
+        self._store.cache.mkdir(mode=0o700, exist_ok=True)
+        folder = self.path / name
+        folder.mkdir(parents=True, exist_ok=True)
+        target = folder / f"{key}-{seq}"
+        draft = Path(tempfile.mkdtemp(dir=folder, prefix="."))
+        try:
+            _write(draft, parts)
+            try:
+                draft.rename(target)
+            except OSError:
+                if not target.exists():  # otherwise another process made the same result
+                    raise
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+            if self._store.state()["erasures"] != self._erasures:
+                shutil.rmtree(self.path, ignore_errors=True)  # made from rows now erased
+        for old in sorted(folder.glob("[!.]*"), key=lambda path: path.stat().st_mtime)[:-_KEPT]:
+            shutil.rmtree(old, ignore_errors=True)
+        return target
+
+
+def read_tables(folder: Path) -> dict[str, pa.Table]:
+    """Read a stored result."""
+    files = [path for path in folder.iterdir() if path.suffix == ".parquet"]
+    return {path.stem: pq.ParquetFile(path).read() for path in files}
+
+
+def _write(folder: Path, parts: Iterable[Tables]) -> None:
+    with ExitStack() as stack:
+        writers: dict[str, pq.ParquetWriter] = {}
+        for part in parts:
+            for name, table in part.items():
+                if name not in writers:
+                    writer = pq.ParquetWriter(
+                        folder / f"{name}.parquet", table.schema, compression="zstd"
+                    )
+                    writers[name] = stack.enter_context(writer)
+                writers[name].write_table(table.cast(writers[name].schema), _ROW_GROUP)

@@ -1,0 +1,70 @@
+"""DuckDB, set up the same way everywhere, and the few things that SQL text needs."""
+
+import glob
+import re
+from collections.abc import Iterable, Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+_WORD = re.compile(rb'"?(\w+)')
+_STRING = re.compile(rb"'((?:[^']|'')*)'")
+
+
+def connect(spill: Path | None = None) -> duckdb.DuckDBPyConnection:
+    """Open an in-memory database that works in UTC, and spills only where it is told to."""
+    connection = duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,
+            "python_enable_replacements": False,
+            "temp_directory": str(spill or ""),
+        }
+    )
+    connection.execute("set global TimeZone = 'UTC'; set global parquet_metadata_cache = true")
+    return connection
+
+
+@cache
+def _scratch() -> duckdb.DuckDBPyConnection:
+    return connect()
+
+
+def query(sql: str, /, **tables: Any) -> pa.Table:
+    """Run SQL over Arrow tables or DataFrames, each under its keyword."""
+    with _scratch().cursor() as cursor:
+        for name, table in tables.items():
+            cursor.register(name, table)
+        return cursor.execute(sql).to_arrow_table()
+
+
+def literal(text: str) -> str:
+    """Spell a text as a SQL string."""
+    return "'" + text.replace("'", "''") + "'"
+
+
+def parquet(paths: Iterable[Path]) -> str:
+    """Spell a scan of exactly these files, whatever characters their folders' names hold."""
+    names = ", ".join(literal(glob.escape(str(path))) for path in paths)
+    return f"read_parquet([{names}], union_by_name = true, hive_partitioning = false)"
+
+
+def names_in(sql: str) -> set[str]:
+    """Return the words that SQL text uses outside its strings and comments, in lower case."""
+    kinds = (duckdb.token_type.identifier, duckdb.token_type.keyword)
+    return {word.lower() for word in _tokens(sql, kinds, _WORD)}
+
+
+def strings_in(sql: str) -> set[str]:
+    """Return the values of the string literals in SQL text."""
+    kinds = (duckdb.token_type.string_const,)
+    return {text.replace("''", "'") for text in _tokens(sql, kinds, _STRING)}
+
+
+def _tokens(sql: str, kinds: tuple[object, ...], shape: re.Pattern[bytes]) -> Iterator[str]:
+    encoded = sql.encode()  # the tokenizer counts bytes
+    for offset, kind in duckdb.tokenize(sql):
+        if kind in kinds and (match := shape.match(encoded, offset)):
+            yield match[1].decode()

@@ -1,0 +1,81 @@
+"""Erasing traces from every file of a workspace, for good."""
+
+import hashlib
+import shutil
+
+import pyarrow as pa
+
+from agentlab.errors import AgentlabError
+from agentlab.store.folder import Store
+from agentlab.store.scope import Scope
+from agentlab.store.snapshot import Snapshot
+
+# Later turns resend a conversation, so a message goes when only erased steps said it, even though
+# other steps' prompts still name it.
+_THEIR_WORDS = """
+    with said as (
+        select trace_id in (from doomed) as theirs,
+            unnest([input, output, query, answer, call_id] || [c.id for c in calls]) as words
+        from stored_spans
+    ), private as (
+        select words from said where words in (select words from said where theirs)
+        group by 1 having bool_and(theirs)
+    )
+    select message_id from stored_messages
+    where text in (from private) or call_id in (from private) or calls[1].id in (from private)
+"""
+
+
+def mark_sql(store: Store, column: str) -> str:
+    """Spell the keyed hash by which an erased id is recognised without being kept."""
+    salt = hashlib.blake2b(b"forgotten", key=store.key).hexdigest()[:32]
+    return f"left(sha256('{salt}' || {column}), 32)"
+
+
+def erase(scope: Scope) -> int:
+    """Erase a scope's traces and return their number. The caller has held the lock since before
+    the scope was made."""
+    snapshot, store = scope.snapshot, scope.snapshot.store
+    doomed = scope.query("select trace_id from traces")
+    if not doomed.num_rows:
+        raise AgentlabError(
+            f"No trace matches {' and '.join(scope.filter.conditions)!r}, so nothing was erased; "
+            "try the condition with where() first."
+        )
+    marks = snapshot.stored(
+        f"select {mark_sql(store, 'trace_id')} as mark from doomed union all "
+        f"select {mark_sql(store, 'message_id')} from ({_THEIR_WORDS})",
+        doomed=doomed,
+    )
+    store.set_state(erasing=True)
+    store.forgotten.append(marks)
+    store.audit("forget", traces=doomed.num_rows)  # the condition may name the person
+    finish_erasing(store)
+    return int(doomed.num_rows)
+
+
+def finish_erasing(store: Store) -> None:
+    """Remove all that is marked as forgotten. An erasure that was cut short ends here too."""
+    if not store.state().get("erasing"):
+        return
+    with store.writing():
+        store.spans.erase(_marked(store, "spans", "trace_id"))
+        store.labels.erase(_marked(store, "labels", "trace_id"))
+        unused = Snapshot(store).stored(
+            "select seq from stored_messages anti join "
+            "(select unnest(prompt) as message_id from stored_spans) using (message_id)"
+        )
+        marked = _marked(store, "messages", "message_id")
+        store.messages.erase(pa.concat_tables([unused, marked]).group_by("seq").aggregate([]))
+        store.set_state(erasures=store.state()["erasures"] + 1)
+        for folder in (store.cache, store.reports):
+            if folder.exists():
+                shutil.rmtree(folder)
+        store.set_state(erasing=False)
+
+
+def _marked(store: Store, table: str, column: str) -> pa.Table:
+    return Snapshot(store).stored(
+        f"select seq from stored_{table} "
+        f"where {mark_sql(store, column)} in (select mark from stored_forgotten)"
+    )

@@ -1,0 +1,158 @@
+"""The folder of a workspace: its format, key, settings, tables, lock and audit trail."""
+
+import getpass
+import json
+import secrets
+import shutil
+import tempfile
+import weakref
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Self
+
+import pyarrow as pa
+from deltalake.exceptions import DeltaError
+from filelock import FileLock
+
+from agentlab import schema
+from agentlab.errors import AgentlabError
+from agentlab.loaders.redaction import Redactor
+from agentlab.settings import Settings, edit_settings, read_settings
+from agentlab.store.delta import Table
+from agentlab.store.engine import connect
+from agentlab.store.files import replace_file
+
+FORMAT = 1
+
+_MARKER = "workspace.json"
+_OWN_NAMES = ("spans", "messages", "labels", "forgotten", "cache", "reports", "key", "audit.jsonl")
+
+
+def is_workspace(path: Path) -> bool:
+    """Tell whether a folder is a workspace."""
+    return (path / _MARKER).is_file()
+
+
+class Store:
+    """A workspace's folder, created if it is missing. Many processes may have it open."""
+
+    def __init__(self, path: Path, changes: Mapping[str, Any] | None = None) -> None:
+        self.path = path.expanduser().resolve()
+        self.temporary = False
+        self.spans = Table(self.path / "spans", schema.SPANS)
+        self.messages = Table(self.path / "messages", schema.MESSAGES)
+        self.labels = Table(self.path / "labels", schema.LABELS)
+        self.forgotten = Table(self.path / "forgotten", pa.schema([("mark", pa.string())]))
+        self.cache = self.path / "cache"
+        self.reports = self.path / "reports"
+        self._settings_file = self.path / "agentlab.toml"
+        self._lock = FileLock(self.path / ".lock", mode=0o600)
+        edit_settings(None, changes or {})  # so that a bad setting creates nothing
+        if not (self.path / "key").exists() or not is_workspace(self.path):
+            self._create()
+        self._check_format()
+        if changes or not self._settings_file.exists():
+            self.configure(changes or {})
+        self.settings()
+        self.key = bytes.fromhex((self.path / "key").read_text())
+        self.database = connect(spill=self.cache / f"spill-{secrets.token_hex(4)}")
+
+    @classmethod
+    def make_temporary(cls, changes: Mapping[str, Any] | None = None) -> Self:
+        """Create a store that is deleted when nothing refers to it, or at exit."""
+        edit_settings(None, changes or {})
+        store = cls(Path(tempfile.mkdtemp(prefix="agentlab-")), changes)
+        store.temporary = True
+        weakref.finalize(store, shutil.rmtree, store.path, ignore_errors=True)
+        return store
+
+    def settings(self) -> Settings:
+        """Read the settings afresh, so that an edit to the file counts at once."""
+        return read_settings(self._settings_file) if self._settings_file.exists() else Settings()
+
+    def configure(self, changes: Mapping[str, Any]) -> None:
+        """Save settings."""
+        with self.writing():
+            file = self._settings_file
+            self.settings()
+            text = file.read_text(encoding="utf-8-sig") if file.exists() else None
+            replace_file(file, edit_settings(text, changes).encode())
+
+    def redactor(self) -> Redactor:
+        """Make the redactor that this workspace's key and settings define."""
+        return Redactor(self.key, self.settings())
+
+    def state(self) -> dict[str, Any]:
+        """Read the format, the number of erasures so far, and whether one is unfinished."""
+        try:
+            return {"erasures": 0, **json.loads((self.path / _MARKER).read_bytes())}
+        except (ValueError, TypeError, FileNotFoundError):
+            raise AgentlabError(f"{self.path / _MARKER} is missing or damaged.") from None
+
+    def set_state(self, **changes: Any) -> None:
+        """Change the state. The caller holds the lock."""
+        replace_file(self.path / _MARKER, json.dumps(self.state() | changes).encode())
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Hold the workspace's one write lock, and put a failed write into plain words."""
+        try:
+            with self._lock:
+                yield
+        except (OSError, DeltaError) as error:
+            cause = " ".join(str(error).split())
+            raise AgentlabError(
+                f"Could not write to {self.path} ({cause}); what was stored before is intact, "
+                "so free some space or fix the folder's permissions, and repeat."
+            ) from error
+
+    def audit(self, action: str, **details: Any) -> None:
+        """Record who did what. Details must hold no trace text."""
+        entry = {"time": datetime.now(UTC).isoformat(), "user": _user(), "action": action}
+        with self.writing():
+            file = self.path / "audit.jsonl"
+            file.touch(mode=0o600)
+            with file.open("a", encoding="utf-8") as trail:
+                trail.write(json.dumps(entry | details) + "\n")
+
+    def _create(self) -> None:
+        if set("[]|") & set(str(self.path)):
+            raise AgentlabError(
+                f"A workspace's path cannot hold [, ] or |, as {self.path} does; choose another."
+            )
+        if self.path.is_file():
+            raise AgentlabError(f"{self.path} is a file, not a workspace; load it into one.")
+        with self.writing():
+            taken = [name for name in _OWN_NAMES if (self.path / name).exists()]
+            if not is_workspace(self.path):
+                if taken:
+                    raise AgentlabError(
+                        f"{self.path} is not a workspace, and one made there would take over "
+                        f"its {taken[0]!r}; choose a new folder."
+                    )
+                if {path.name for path in self.path.iterdir()} <= {".lock", "agentlab.toml"}:
+                    self.path.chmod(0o700)
+                replace_file(self.path / _MARKER, json.dumps({"format": FORMAT}).encode())
+            if "key" not in taken:
+                if "spans" in taken:
+                    raise AgentlabError(
+                        f"{self.path / 'key'} is missing, so new pseudonyms would not match the "
+                        "stored ones; restore it from a backup."
+                    )
+                replace_file(self.path / "key", secrets.token_hex(32).encode())
+
+    def _check_format(self) -> None:
+        if (found := self.state().get("format")) != FORMAT:
+            raise AgentlabError(
+                f"{self.path} has workspace format {found} and this agentlab reads format "
+                f"{FORMAT}; upgrade agentlab."
+            )
+
+
+def _user() -> str | None:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container may run under an id with no name
+        return None

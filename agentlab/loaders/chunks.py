@@ -1,0 +1,235 @@
+"""The work on one chunk: records to spans, spans to rows, rows to redacted tables."""
+
+import gc
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import msgspec
+import pyarrow as pa
+
+from agentlab.errors import AgentlabError
+from agentlab.loaders import limits
+from agentlab.loaders.columns import UNFIT, Prompts, spans_table
+from agentlab.loaders.containers import otlp, protobuf
+from agentlab.loaders.dialects import Dialect
+from agentlab.loaders.framing import Lines, Records
+from agentlab.loaders.messages import is_message
+from agentlab.loaders.model import MALFORMED, Container, Found, Log, Row, Run, Span
+from agentlab.loaders.redaction import Redactor
+from agentlab.loaders.steps import Interpreter
+from agentlab.loaders.text import decode
+
+UNKNOWN = "not a trace format that agentlab knows"
+#: Keys under which APIs and SDKs list their records.
+_ENVELOPES = ("data", "runs", "post", "patch", "results", "records", "rows", "traces", "trace")
+_ENVELOPES += ("spans", "observations", "items", "conversations", "simulations", "result")
+
+
+class Job(NamedTuple):
+    """All that a worker needs, since it shares nothing with the process that started it."""
+
+    redactor: Redactor
+    fields: Mapping[str, str] | None
+    dialects: tuple[Dialect, ...]
+    containers: tuple[Container, ...]
+
+
+class Result(NamedTuple):
+    """What became of a chunk. The lines of a ``Lines`` chunk count from its own start."""
+
+    spans: pa.Table
+    messages: pa.Table
+    rejected: list[tuple[int | None, str]]
+    lines: int  # how many the chunk had
+    anonymous: list[tuple[str, int, int]]  # id, first row and row count of runs with no id
+    logs: list[tuple[int | None, Log]]  # a span's records may go on in the next chunk
+    hopeless: bool
+
+
+def read_chunk(job: Job, chunk: Lines | Records) -> Result:
+    """Read and redact a chunk."""
+    with _no_collection():
+        records, lines = chunk.records() if isinstance(chunk, Lines) else (chunk.items, 0)
+        binary = isinstance(chunk, Records) and chunk.protobuf
+        reader = Reader(job)
+        for line, data in records:
+            if isinstance(data, Exception):
+                reader.add(line, [data])
+            else:
+                reader.add(line, protobuf.read_group(data) if binary else _read_json(job, data))
+            if reader.hopeless:
+                break
+        return reader.result(lines)
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Rows hold no cycles, and the collector would only walk them again and again."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+def _read_json(job: Job, data: bytes | memoryview) -> Iterator[Found]:
+    found = otlp.read_standard(data)
+    yield from _read_value(job, decode(data), adapt=True) if found is None else found
+
+
+def _read_value(job: Job, value: Any, *, adapt: bool) -> Iterator[Found]:
+    if type(value) is list and value and is_message(value[0]):
+        value = {"messages": value}
+    if type(value) is list:
+        for item in value:
+            try:
+                yield from _read_value(job, item, adapt=adapt)
+            except MALFORMED as error:
+                yield error
+    elif type(value) is dict:
+        yield from _read_record(job, value, adapt)
+    else:
+        raise AgentlabError(UNKNOWN)
+
+
+def _read_record(job: Job, record: dict[str, Any], adapt: bool) -> Iterator[Found]:
+    if adapt and job.fields and (adapted := _adapted(record, job.fields)):
+        record, adapt = adapted, False
+    for container in job.containers:
+        if container.matches(record):
+            yield from container.read(record)
+            return
+    if adapt and (adapted := _adapted(record, None)):
+        yield from _read_record(job, adapted, False)
+        return
+    keys = [key for key in _ENVELOPES if _holds_records(record.get(key))]
+    if not keys:
+        raise AgentlabError(UNKNOWN)
+    for key in keys:
+        # Summaries of traces have a query and an answer too, but they are not the traces.
+        yield from _read_value(job, record[key], adapt=adapt and key != "traces")
+
+
+def _holds_records(value: Any) -> bool:
+    return type(value) is dict or (type(value) is list and all(type(v) is dict for v in value[:1]))
+
+
+def _adapted(record: dict[str, Any], fields: Mapping[str, str] | None) -> dict[str, Any] | None:
+    from agentlab.loaders import tables
+
+    return tables.adapt(record, fields)
+
+
+class Reader:
+    """Collects the rows of a chunk, and the reasons for what it leaves out."""
+
+    def __init__(self, job: Job) -> None:
+        self._redactor = job.redactor
+        self._interpreter = Interpreter(job.dialects)
+        self._prompts = Prompts(job.redactor.seed)
+        self._rows: list[Row] = []
+        self._rejected: list[tuple[int | None, str]] = []
+        self._anonymous: list[tuple[str, int, int]] = []
+        self._logs: list[tuple[int | None, Log]] = []
+        self._bad_in_a_row = 0
+
+    @property
+    def hopeless(self) -> bool:
+        """Whether so many records in a row were bad that the file cannot be traces."""
+        return self._bad_in_a_row >= limits.BAD_RECORDS
+
+    def add(self, line: int | None, found: Iterable[Found]) -> None:
+        """Add what one record holds."""
+        problems = self._interpreter.problems
+        before = len(self._rows) + len(self._logs)
+        try:
+            for item in found:
+                try:
+                    self._add(line, item)
+                except MALFORMED as error:
+                    problems.append(error)
+        except MALFORMED as error:
+            problems.append(error)
+        if len(self._rows) + len(self._logs) > before:
+            self._bad_in_a_row = 0
+        elif problems:
+            self._bad_in_a_row += 1
+        if problems:
+            reasons = [self._redactor.text(_reason(problem)) for problem in problems]
+            self._rejected += [(line, reason) for reason in _counted(reasons)]
+            problems.clear()
+
+    def _add(self, line: int | None, item: Found) -> None:
+        if isinstance(item, Span):
+            item = self._interpreter.row(item)
+        if isinstance(item, Row):
+            item.line = line
+            if item.prompt:
+                item.prompt = self._prompts.ids(item.prompt)
+            self._rows.append(item)
+        elif isinstance(item, Run):
+            if item.anonymous:
+                self._anonymous.append((item.rows[0].trace_id, len(self._rows), len(item.rows)))
+            for row in item.rows:
+                self._add(line, row)
+        elif isinstance(item, Log):
+            self._logs.append((line, item))
+        elif isinstance(item, Exception):
+            self._interpreter.problems.append(item)
+        else:
+            raise AgentlabError(f"a container gave a {type(item).__name__} instead of a Span")
+
+    def result(self, lines: int = 0) -> Result:
+        """Return the redacted tables."""
+        try:
+            spans = spans_table(self._rows)
+        except UNFIT:
+            self._drop_unfit(0, len(self._rows))
+            spans = spans_table(self._rows)
+        spans, messages = map(self._redactor.table, (spans, self._prompts.table()))
+        return Result(
+            spans, messages, self._rejected, lines, self._anonymous, self._logs, self.hopeless
+        )
+
+    def _drop_unfit(self, start: int, stop: int) -> None:
+        """Find by halving the rows that Arrow refuses. The last go first, which keeps positions."""
+        try:
+            spans_table(self._rows[start:stop])
+        except UNFIT:
+            if stop - start > 1:
+                self._drop_unfit((start + stop) // 2, stop)
+                self._drop_unfit(start, (start + stop) // 2)
+                return
+            self._rejected.append((self._rows.pop(start).line, "a value has the wrong type"))
+            self._anonymous = [
+                (name, first - (first > start), size - (first <= start < first + size))
+                for name, first, size in self._anonymous
+            ]
+
+
+def _counted(reasons: list[str]) -> Iterator[str]:
+    for reason in dict.fromkeys(reasons):
+        times = reasons.count(reason)
+        yield reason if times == 1 else f"{reason} ({times} times)"
+
+
+def _reason(error: Exception) -> str:
+    """Say what is wrong in words that cannot quote the record."""
+    if isinstance(error, AgentlabError):
+        return str(error)
+    if isinstance(error, RecursionError):
+        return "the JSON is nested too deeply"
+    if isinstance(error, UnicodeError):
+        return "the text is not UTF-8; save the file as UTF-8"
+    if isinstance(error, json.JSONDecodeError):
+        return f"not valid JSON ({error.msg.removesuffix(' at').lower()})"
+    if isinstance(error, msgspec.ValidationError):
+        return "a span is malformed: " + re.sub(r"\[\d+\]", "[]", str(error))
+    if isinstance(error, KeyError) and re.fullmatch(r"'[A-Za-z_.]{1,40}'", str(error)):
+        return f"a record lacks the field {error}"
+    return f"a record does not have the shape of its format ({type(error).__name__})"

@@ -1,0 +1,88 @@
+"""Rows to Arrow tables, with their text made readable."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+from xxhash import xxh3_64_intdigest
+
+from agentlab.loaders.model import Message, Row
+from agentlab.loaders.text import MEDIA, readable, without_media
+from agentlab.schema import MESSAGES, SPANS
+
+LINED_SPANS = SPANS.append(pa.field("line", pa.int64()))
+#: What Arrow raises for a value that does not fit its column.
+UNFIT = (pa.ArrowException, OverflowError, TypeError, ValueError)
+
+_pack = msgspec.msgpack.Encoder().encode
+
+
+class Prompts:
+    """The distinct messages of a batch."""
+
+    def __init__(self, seed: int) -> None:
+        self._seed = seed % (1 << 64)
+        self._messages: dict[int, tuple[Any, ...]] = {}
+
+    def ids(self, prompt: Iterable[Message]) -> list[int]:
+        """Keep a prompt's messages, and return their ids."""
+        ids = []
+        for message in prompt:
+            content = (message.role, message.text, message.calls, message.call_id)
+            ids.append(key := xxh3_64_intdigest(_pack(content), self._seed) - (1 << 63))
+            self._messages[key] = content
+        return ids
+
+    def table(self) -> pa.Table:
+        """Return the messages kept so far."""
+        return _table([(key, *content) for key, content in self._messages.items()], MESSAGES)
+
+
+def spans_table(rows: Sequence[Row]) -> pa.Table:
+    """Return rows as SPANS, with their lines."""
+    return _table(list(map(msgspec.structs.astuple, rows)), LINED_SPANS)
+
+
+def _table(rows: list[tuple[Any, ...]], schema: pa.Schema) -> pa.Table:
+    columns = zip(*rows, strict=True) if rows else [()] * len(schema)
+    arrays = [_array(values, field.type) for values, field in zip(columns, schema, strict=True)]
+    return pa.Table.from_arrays(arrays, schema=schema)
+
+
+def _array(values: tuple[Any, ...], kind: pa.DataType) -> pa.Array:
+    array = pa.array(values, kind)
+    return array if array.null_count == len(array) else _tidy(array)
+
+
+def _tidy(array: pa.Array) -> pa.Array:
+    """Rewrite the few texts that have escapes or inline files, at any depth of a new array."""
+    kind = array.type
+    if pa.types.is_string(kind):
+        return _tidy_texts(array)
+    if pa.types.is_struct(kind):
+        return pa.StructArray.from_arrays([_tidy(part) for part in array.flatten()], fields=kind)
+    if pa.types.is_map(kind):
+        items = _tidy(array.items)
+        return pa.MapArray.from_arrays(array.offsets, array.keys, items, kind, mask=array.is_null())
+    if pa.types.is_list(kind):
+        values = _tidy(array.values)
+        return pa.ListArray.from_arrays(array.offsets, values, kind, mask=array.is_null())
+    return array
+
+
+def _tidy_texts(texts: pa.Array) -> pa.Array:
+    data = texts.buffers()[2].to_pybytes() if len(texts) else b""
+    for pattern, change, marks in _CHANGES:
+        if any(mark in data for mark in marks):
+            found = pc.fill_null(pc.match_substring_regex(texts, pattern), False)
+            changed = [change(text) for text in texts.filter(found).to_pylist()]
+            texts = pc.replace_with_mask(texts, found, pa.array(changed, texts.type))
+    return texts
+
+
+_CHANGES = (
+    (r"\\u", readable, [b"\\u"]),
+    (MEDIA, without_media, [b";base64,", *map(str.encode, MEDIA.split("|")[1:])]),
+)

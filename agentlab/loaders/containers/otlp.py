@@ -1,0 +1,245 @@
+"""OTLP as JSON: the standard form, Tempo's, and protobuf's own rendering."""
+
+import base64
+import binascii
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from agentlab.loaders.model import Container, Event, Found, Log, Span, each
+from agentlab.loaders.steps.llm import DETAIL_EVENTS, PROMPT_EVENTS, REPLY_EVENT
+from agentlab.loaders.text import parsed
+from agentlab.loaders.values import microseconds
+
+_FAILED = {1: False, 2: True, "STATUS_CODE_OK": False, "STATUS_CODE_ERROR": True}
+_LEGACY_NAMES = {
+    "batches": "resourceSpans",
+    "instrumentationLibrarySpans": "scopeSpans",
+    "instrumentationLibraryLogs": "scopeLogs",
+}
+_SIGNALS = {"resourceSpans", "resourceLogs", "resourceMetrics", "batches"}
+_SIGNALS |= {"resource_spans", "resource_logs", "resource_metrics"}
+
+
+class _Part(msgspec.Struct, gc=False, rename="camel"):
+    """Typed decoding is three times as fast as building dicts."""
+
+
+class _Value(_Part):
+    string_value: str | None = None
+    int_value: int | None = None
+    double_value: float | None = None
+    bool_value: bool | None = None
+    array_value: "_Array | None" = None
+    kvlist_value: "_Map | None" = None
+    bytes_value: str | None = None
+
+
+class _Attribute(_Part):
+    key: str
+    value: _Value = msgspec.field(default_factory=_Value)
+
+
+class _Array(_Part):
+    values: tuple[_Value, ...] = ()
+
+
+class _Map(_Part):
+    values: tuple[_Attribute, ...] = ()
+
+
+class _Event(_Part):
+    name: str = ""
+    time_unix_nano: int | str = 0
+    attributes: tuple[_Attribute, ...] = ()
+
+
+class _Status(_Part):
+    code: int | str = 0
+    message: str | None = None
+
+
+class _Span(_Part):
+    trace_id: str
+    span_id: str
+    parent_span_id: str = ""
+    name: str = ""
+    start_time_unix_nano: int | str = 0
+    end_time_unix_nano: int | str = 0
+    attributes: tuple[_Attribute, ...] = ()
+    dropped_attributes_count: int = 0
+    events: tuple[_Event, ...] = ()
+    status: _Status | None = None
+
+
+class _Log(_Part):
+    trace_id: str = ""
+    span_id: str = ""
+    event_name: str = ""
+    time_unix_nano: int | str = 0
+    observed_time_unix_nano: int | str = 0
+    attributes: tuple[_Attribute, ...] = ()
+    body: _Value = msgspec.field(default_factory=_Value)
+
+
+class _Resource(_Part):
+    attributes: tuple[_Attribute, ...] = ()
+
+
+class _Scope(_Part):
+    spans: tuple[_Span, ...] = ()
+
+
+class _ResourceSpans(_Part):
+    scope_spans: tuple[_Scope, ...]
+    resource: _Resource = msgspec.field(default_factory=_Resource)
+
+
+class _Request(_Part, forbid_unknown_fields=True):
+    resource_spans: tuple[_ResourceSpans, ...]
+
+
+_decode_request = msgspec.json.Decoder(_Request, strict=False).decode
+_STANDARD = re.compile(rb'\s*\{\s*"resourceSpans"')
+
+
+def read_standard(data: bytes | memoryview) -> Iterator[Found] | None:
+    """Read a well-formed trace request straight from its bytes. Return None for anything else."""
+    if not _STANDARD.match(data):
+        return None
+    try:
+        return _spans(_decode_request(data))
+    except (ValueError, RecursionError):
+        return None
+
+
+def _spans(request: _Request) -> Iterator[Found]:
+    for group in request.resource_spans:
+        resource = _attributes(group.resource.attributes)
+        for scope in group.scope_spans:
+            yield from each(lambda span, shared=resource: _span(span, shared), scope.spans)
+
+
+def _read(record: dict[str, Any]) -> Iterator[Found]:
+    """Check each span by itself, which also serves requests with a bad span in them."""
+    request = _standard(record)
+    for group in request.get("resourceSpans", ()):
+        resource = _attributes(_typed(group.get("resource", {}), _Resource).attributes)
+        for scope in group.get("scopeSpans", ()):
+            spans = scope.get("spans", ())
+            yield from each(lambda span, shared=resource: _span(_typed(span, _Span), shared), spans)
+    for group in request.get("resourceLogs", ()):
+        for scope in group.get("scopeLogs", ()):
+            yield from filter(None, each(_log, scope.get("logRecords", ())))
+
+
+def _standard(value: Any) -> Any:
+    """Rename older and snake_case keys, and drop nulls. OTLP keeps no data in its keys."""
+    if type(value) is dict:
+        return {_key(key): _standard(item) for key, item in value.items() if item is not None}
+    return [_standard(item) for item in value] if type(value) is list else value
+
+
+def _key(key: str) -> str:
+    if "_" not in key:
+        return _LEGACY_NAMES.get(key, key)
+    head, *words = key.split("_")
+    return _key(head + "".join(map(str.title, words)))
+
+
+def _typed(value: Any, shape: Any) -> Any:
+    return msgspec.convert(value, shape, strict=False)
+
+
+def _span(span: _Span, resource: dict[str, Any]) -> Span:
+    attributes = _attributes(span.attributes)
+    if span.dropped_attributes_count:
+        attributes["otel.dropped_attributes"] = span.dropped_attributes_count
+    status = span.status
+    return Span(
+        hex_id(span.trace_id),
+        hex_id(span.span_id),
+        hex_id(span.parent_span_id),
+        span.name,
+        _time(span.start_time_unix_nano),
+        _time(span.end_time_unix_nano),
+        attributes,
+        _FAILED.get(status.code) if status else None,
+        status.message if status else None,
+        span.events and [_event(event) for event in span.events],
+        resource,
+    )
+
+
+def _event(event: _Event) -> Event:
+    return Event(event.name, _time(event.time_unix_nano), _attributes(event.attributes))
+
+
+def _log(record: Any) -> Log | Span | None:
+    """Only log records that hold a span's content are of use."""
+    log = _typed(record, _Log)
+    attributes = _attributes(log.attributes)
+    name = log.event_name or attributes.pop("event.name", "")
+    trace_id, span_id = hex_id(log.trace_id), hex_id(log.span_id)
+    if name in DETAIL_EVENTS:
+        return Span(
+            trace_id, span_id, attributes={"agentlab.kind": "llm", **attributes}, fragment=name
+        )
+    if name not in PROMPT_EVENTS and name != REPLY_EVENT:
+        return None
+    body = parsed(_value(log.body))
+    time = _time(log.time_unix_nano) or _time(log.observed_time_unix_nano)
+    return Log(
+        trace_id, span_id, Event(name, time, body if type(body) is dict else {"content": body})
+    )
+
+
+def _time(nanoseconds: int | str) -> int | None:
+    if type(nanoseconds) is str and len(nanoseconds) == 19 and nanoseconds.isdecimal():
+        return int(nanoseconds[:-3])
+    return microseconds(nanoseconds)
+
+
+def hex_id(text: str) -> str:
+    """Spell an id in lower-case hex. Base64 is told by its padding, since hex is base64 too."""
+    if text[-1:] == "=":
+        try:
+            text = base64.urlsafe_b64decode(text).hex()
+        except binascii.Error:
+            return text
+    text = text.lower().removeprefix("0x")
+    return text if text.strip("0") else ""
+
+
+def _attributes(attributes: tuple[_Attribute, ...]) -> dict[str, Any]:
+    return {
+        item.key: value
+        for item in attributes
+        if (value := item.value.string_value or _value(item.value)) is not None
+    }
+
+
+def _value(value: _Value) -> Any:
+    if value.int_value is not None:
+        return value.int_value
+    if value.array_value is not None:
+        return [_value(item) for item in value.array_value.values]
+    if value.double_value is not None:
+        return value.double_value
+    if value.kvlist_value is not None:
+        return _attributes(value.kvlist_value.values)
+    return value.string_value or value.bytes_value or value.bool_value
+
+
+def _is_bare_span(record: dict[str, Any]) -> bool:
+    timed = "startTimeUnixNano" in record or "start_time_unix_nano" in record
+    return timed and type(record.get("attributes") or []) is list
+
+
+OTLP = Container("otlp", lambda record: not _SIGNALS.isdisjoint(record), _read)
+#: Spans without their request, as Phoenix's ``spans/otlpv1`` endpoint lists them.
+BARE_SPAN = Container(
+    "otlp-span", _is_bare_span, lambda record: [_span(_typed(_standard(record), _Span), {})]
+)

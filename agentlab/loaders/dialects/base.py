@@ -1,0 +1,108 @@
+"""What a dialect is, and the fields that it can name."""
+
+import difflib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from agentlab.errors import AgentlabError
+from agentlab.schema import KINDS
+
+
+class Fields(msgspec.Struct, gc=False):
+    """A span's attributes by their meaning. Text that holds JSON is as good as the value."""
+
+    kind: Any  # a word in some dialect's kinds
+    name: Any
+    input: Any  # of any step: text, arguments, or a whole request
+    output: Any
+    error: Any
+    error_type: Any
+    level: Any  # ERROR marks a failure
+    reason: Any
+
+    model: Any
+    provider: Any
+    parameters: Any  # of the request; may hold the model and the tools
+    system: Any
+    tools: Any
+    input_messages: Any
+    output_messages: Any
+    response_id: Any
+    finish_reason: Any
+    token_stream: Any
+    first_token_seconds: Any
+    first_token_ms: Any
+    first_token_time: Any
+
+    input_tokens: Any
+    output_tokens: Any
+    cached_tokens: Any
+    cache_write_tokens: Any
+    reasoning_tokens: Any
+    total_tokens: Any
+    usage: Any  # a provider's usage object
+    cost: Any
+
+    tool_name: Any
+    call_id: Any
+    documents: Any
+
+    conversation_id: Any
+    user_id: Any
+    agent: Any
+    version: Any
+    scenario: Any
+    weight: Any
+    outcome: Any
+    query: Any
+    answer: Any
+    labels: Any  # a list of words
+    tags: Any  # a map that describes the trace, on whichever span
+    metadata: Any  # a map that describes the span; on a root, the trace
+
+
+FIELDS: tuple[str, ...] = Fields.__struct_fields__
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """The attribute names under which one kind of instrumentation records its spans.
+
+    Parameters
+    ----------
+    name
+        Registering the same name again replaces the dialect.
+    attributes
+        For each field, such as ``model`` or ``input``, its attribute names, best first. A name
+        that ends in ``.*`` gathers the attributes below it into lists and maps.
+    kinds
+        The step kind for each value of the ``kind`` attribute, in any letter case.
+    ignored
+        Attributes not to store, such as copies of the history. A final ``*`` matches any ending.
+    plumbing
+        Beginnings of attribute names that are stored, but never become tags.
+
+    Examples
+    --------
+    >>> acme = Dialect("acme", {"kind": "acme.op", "model": "acme.engine"}, kinds={"ask": "llm"})
+    """
+
+    name: str
+    attributes: Mapping[str, str | Sequence[str]]
+    kinds: Mapping[str, str] = field(default_factory=dict)
+    ignored: Sequence[str] = ()
+    plumbing: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        _check("field", list(self.attributes), FIELDS)
+        _check("kind", list(self.kinds.values()), KINDS)
+
+
+def _check(what: str, given: list[str], allowed: tuple[str, ...]) -> None:
+    for word in given:
+        if word not in allowed:
+            choices = difflib.get_close_matches(word, allowed, n=1) or allowed
+            raise AgentlabError(f"A dialect has no {what} {word!r}; use {' or '.join(choices)}.")

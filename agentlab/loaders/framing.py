@@ -1,0 +1,261 @@
+"""Cuts a source into chunks of whole records, without interpreting them."""
+
+import codecs
+import gzip
+import io
+import json
+import re
+import zlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from agentlab.errors import AgentlabError
+from agentlab.loaders import limits
+from agentlab.loaders.model import MALFORMED
+from agentlab.loaders.text import encode
+
+Record = tuple[int | None, bytes | memoryview | Exception]
+
+HEAD_BYTES = 1 << 16
+_BLOCK_BYTES = 1 << 20
+_LINE = re.compile(rb"\S")
+_GAP = re.compile(r"[\s,\x1e]*+(?:\xef\xbb\xbf)?")
+_BARE_MESSAGES = re.compile(r'\[\s*\{\s*"(?:role|content)"\s*:')
+# Keeps no object that it parses: only where each value ends is wanted.
+_skip = json.JSONDecoder(object_pairs_hook=len, parse_int=len, strict=False).raw_decode
+
+
+class Lines(NamedTuple):
+    """Whole lines, either at hand or as a range of a file that a worker reads for itself."""
+
+    data: bytes | tuple[Path, int, int]
+
+    def records(self) -> tuple[list[Record], int]:
+        """Return the lines that are not blank, numbered from 1, and the count of all lines."""
+        data = self.data
+        if isinstance(data, tuple):
+            with data[0].open("rb") as file:
+                file.seek(data[1])
+                data = file.read(data[2] - data[1])
+        records: list[Record] = []
+        view, line, end = memoryview(data), 1, 0
+        while match := _LINE.search(data, end):
+            start = match.start()
+            line += data.count(b"\n", end, start)
+            end = data.find(b"\n", start)
+            end = len(data) if end < 0 else end
+            # Files that were joined end to end have a mark at each seam.
+            start += len(codecs.BOM_UTF8) * data.startswith(codecs.BOM_UTF8, start)
+            if end > start + 1 or data[start:end].strip():
+                records.append((line, view[start:end]))
+        return records, line - 1 + data.count(b"\n", end)
+
+
+class Records(NamedTuple):
+    """JSON values, or what was wrong with them, each with its line."""
+
+    items: list[Record]
+    protobuf: bool = False
+
+
+class Stream:
+    """A file's bytes, gunzipped if need be. Damage ends it early and is kept in ``damage``."""
+
+    def __init__(self, file: io.BufferedReader) -> None:
+        self.damage: AgentlabError | None = None
+        self.zipped = file.peek(2)[:2] == b"\x1f\x8b"
+        self.file = file
+        self._source = gzip.GzipFile(fileobj=file) if self.zipped else file
+        self._held = b""
+        self._size = 0
+
+    def peek(self, size: int) -> bytes:
+        """Return the next bytes without using them up."""
+        self._held = self.read(size) + self._held
+        return self._held[:size]
+
+    def read(self, size: int) -> bytes:
+        """Return the next bytes; fewer than asked for only at the end."""
+        parts, self._held = [self._held[:size]], self._held[size:]
+        size -= len(parts[0])
+        while size > 0 and (part := self._more(min(size, _BLOCK_BYTES))):
+            parts.append(part)
+            size -= len(part)
+        return b"".join(parts)
+
+    def _more(self, size: int) -> bytes:
+        if self.damage:
+            return b""
+        try:
+            part = self._source.read1(size)
+        except (EOFError, zlib.error, gzip.BadGzipFile):
+            self.damage = AgentlabError("the gzip data is cut off or damaged")
+            return b""
+        self._size += len(part)
+        suspect = self.zipped and self._size > limits.GZIP_FREE_BYTES and self.file.seekable()
+        if suspect and self._size > limits.GZIP_RATIO * self.file.tell():
+            self.damage = AgentlabError(
+                f"the gzip data expands more than {limits.GZIP_RATIO}-fold; if it is real, "
+                "unpack it first"
+            )
+        return part
+
+
+def too_large() -> AgentlabError:
+    """Return the reason for refusing a record by its size."""
+    return AgentlabError(
+        f"a record is larger than {limits.RECORD_BYTES >> 20} MB; export it in smaller parts"
+    )
+
+
+def is_line_delimited(head: bytes) -> bool:
+    """Tell JSON Lines, even with a broken first line, from values that spread over lines."""
+    lines = [line.rstrip() for line in head.removeprefix(codecs.BOM_UTF8).strip().split(b"\n", 9)]
+    if re.match(rb"\[\s*(?:[\[{]|$)", lines[0]) or b"{" in lines[1:]:
+        return False
+    if lines[0].endswith((b"{", b"[")):
+        return False
+    whole = (line.lstrip(b" ").startswith(b"{") and line.endswith(b"}") for line in lines[:9])
+    return len(lines) == 1 or any(whole) or lines[1].startswith(b"{")
+
+
+def file_lines(path: Path) -> Iterator[tuple[Lines | Records, int]]:
+    """Cut a plain file at line ends, reading almost none of it. Also yields the bytes done."""
+    size, start = path.stat().st_size, 0
+    with path.open("rb") as file:
+        while start < size:
+            end = min(start + limits.CHUNK_BYTES, size)
+            file.seek(end - 1)
+            while (part := file.readline(_BLOCK_BYTES)) and not part.endswith(b"\n"):
+                pass
+            end = min(file.tell(), size)
+            if end - start > limits.RECORD_BYTES + limits.CHUNK_BYTES:
+                file.seek(start)
+                before = file.read(limits.CHUNK_BYTES).rfind(b"\n") + 1
+                yield Lines((path, start, start + before)), start + before
+                yield Records([(None, too_large())]), end
+                yield Lines(b"\n"), end
+            else:
+                yield Lines((path, start, end)), end
+            start = end
+
+
+def stream_lines(stream: Stream) -> Iterator[Lines | Records]:
+    """Cut a stream at line ends."""
+    held: list[bytes] = []
+    while block := stream.read(limits.CHUNK_BYTES):
+        cut = block.rfind(b"\n") + 1
+        if cut:
+            yield Lines(b"".join([*held, block[:cut]]))
+            held = []
+        held.append(block[cut:])
+        if sum(map(len, held)) > limits.RECORD_BYTES:
+            raise too_large()
+    if any(held) and not stream.damage:
+        yield Lines(b"".join(held))
+
+
+class Values:
+    """Finds JSON values laid end to end, and the elements of arrays, in bounded memory."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+        # Latin-1 maps bytes to characters one to one, which keeps offsets and defers decoding.
+        self._text = ""
+        self._at = 0
+        self._line = 1
+        self._ended = False
+
+    def __iter__(self) -> Iterator[Record]:
+        in_array = False
+        while self._skip_gap():
+            mark = self._text[self._at]
+            if mark == "[" and not in_array and not _BARE_MESSAGES.match(self._text, self._at):
+                in_array, self._at = True, self._at + 1
+            elif mark == "]":
+                in_array, self._at = False, self._at + 1
+            else:
+                line, value = self._line, self._value()
+                yield line, value
+                if isinstance(value, Exception):
+                    in_array &= self._resume()
+        if in_array and not self._stream.damage:
+            yield self._line, AgentlabError("the file ends in the middle of its JSON array")
+
+    def _fill(self) -> None:
+        """Drop what is done, apart from the line's indentation, and double the rest."""
+        keep = max(self._at - 80, 0)
+        block = self._stream.read(max(limits.CHUNK_BYTES, len(self._text) - keep))
+        self._text, self._at = self._text[keep:] + block.decode("latin-1"), self._at - keep
+        self._ended = not block
+
+    def _advance(self, to: int) -> None:
+        self._line += self._text.count("\n", self._at, to)
+        self._at = to
+
+    def _skip_gap(self) -> bool:
+        while True:
+            gap = _GAP.match(self._text, self._at)
+            self._advance(gap.end() if gap else self._at)
+            if self._ended or len(self._text) - self._at > 80:
+                return self._at < len(self._text)
+            self._fill()
+
+    def _value(self) -> bytes | Exception:
+        while True:
+            try:
+                end = _skip(self._text, self._at)[1]
+            except json.JSONDecodeError as error:
+                cut = error.pos > len(self._text) - 16 or error.msg.startswith("Unterminated")
+                if self._ended or not cut:
+                    return json.JSONDecodeError(error.msg, "", 0)
+                if len(self._text) - self._at > limits.RECORD_BYTES:
+                    raise too_large() from None
+                self._fill()
+            except RecursionError as error:
+                return error
+            else:
+                value = self._text[self._at : end].encode("latin-1")
+                self._advance(end)
+                return value
+
+    def _resume(self) -> bool:
+        """Go to the next line that opens a value as deep as the broken one. Tell if it nests."""
+        before = self._text[max(self._at - 80, 0) : self._at].rpartition("\n")[2]
+        indent = before if not before.strip() else ""
+        start = re.compile(rf"\n(?={indent}[{{\[])")
+        while not (match := start.search(self._text, self._at)) and not self._ended:
+            self._advance(max(self._at, len(self._text) - 100))
+            self._fill()
+        self._advance(match.end() if match else len(self._text))
+        return match is not None and indent == before
+
+
+def encoded(records: Iterable[tuple[int, Any]]) -> Iterator[Record]:
+    """Write Python records as JSON, so that they take the same path as a file's."""
+    for line, record in records:
+        try:
+            yield line, record if isinstance(record, Exception) else encode(record)
+        except MALFORMED as error:
+            yield line, error
+
+
+def grouped(records: Iterable[Record], *, protobuf: bool = False) -> Iterator[Records]:
+    """Gather records into chunks. An error from the source comes after what preceded it."""
+    items: list[Record] = []
+    size = 0
+    try:
+        for record in records:
+            items.append(record)
+            # Small records cost by their number rather than by their bytes.
+            size += 300 + (0 if isinstance(record[1], Exception) else len(record[1]))
+            if size >= limits.CHUNK_BYTES:
+                yield Records(items, protobuf)
+                items, size = [], 0
+    except AgentlabError:
+        if items:
+            yield Records(items, protobuf)
+        raise
+    if items:
+        yield Records(items, protobuf)

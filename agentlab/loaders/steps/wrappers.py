@@ -1,0 +1,85 @@
+"""Agents, chains and other spans around the real work: this turn's query and answer, if shown."""
+
+import re
+from typing import Any
+
+from agentlab.loaders.dialects.base import Fields
+from agentlab.loaders.messages import first, is_message, read_messages
+from agentlab.loaders.model import Message, Row
+from agentlab.loaders.steps.llm import newest
+from agentlab.loaders.text import as_text, parsed
+from agentlab.loaders.tools import arguments
+
+_QUERY_KEYS = ("query", "question", "user_query", "user_input", "user_message", "input")
+_QUERY_KEYS += ("message", "prompt", "user_prompt", "task", "text", "inputs")
+_ANSWER_KEYS = ("answer", "final_answer", "final_output", "output", "response", "reply")
+_ANSWER_KEYS += ("result", "text", "content", "outputs")
+#: An id, or the repr of an object, such as ``<Stream object at 0x7f>``: nothing that a person said.
+_NOT_SPEECH = re.compile(r"[A-Za-z_:-]*\d[A-Za-z0-9_:-]*$|<[\w.]+(?: object [^>]*)?>$|None$|null$")
+_DEEPEST_HISTORY = 4
+
+
+def read_wrapper(row: Row, fields: Fields, *, outermost: bool) -> None:
+    """Fill a row from a wrapper's span. Only an outermost one speaks for its trace."""
+    given = fields.input if fields.input is not None else fields.input_messages
+    made = fields.output if fields.output is not None else fields.output_messages
+    if given is not None:
+        given = parsed(arguments(given))
+        row.input = as_text(_without_history(given))
+    if made is not None:
+        made = parsed(made)
+        row.output = as_text(_without_history(made))
+    if not outermost:
+        return
+    row.query = _query(given)
+    if row.status != "error":
+        row.answer = _answer(made)
+
+
+def _messages(value: Any) -> list[Message] | None:
+    if type(value) is list and value:
+        last = value[-1]
+        paired = type(last) is list and len(last) == 2 and last[0] in ("user", "human")
+        if paired or is_message(last):
+            return read_messages(value, "user")
+    return read_messages(value, "user") if is_message(value) else None
+
+
+def _without_history(value: Any, depth: int = 0) -> Any:
+    """Keep only the latest of each list of messages, so that a conversation costs linear space."""
+    if type(value) not in (dict, list) or depth > _DEEPEST_HISTORY:
+        return value
+    if messages := _messages(value):
+        last = messages[-1]
+        return newest(messages)[1] or last.text or [name for _, name, _ in last.calls or ()] or None
+    if type(value) is list:
+        return [_without_history(item, depth + 1) for item in value]
+    if value.keys() == {"messages"}:
+        return _without_history(value["messages"], depth + 1)
+    return {key: _without_history(item, depth + 1) for key, item in value.items()}
+
+
+def _query(value: Any, depth: int = 0) -> str | None:
+    if type(value) is str:
+        return None if _NOT_SPEECH.match(value) else value or None
+    if messages := _messages(value):
+        return newest(messages)[0]
+    if type(value) is not dict or depth > _DEEPEST_HISTORY:
+        return None
+    if value.keys() == {"args", "kwargs"} and type(args := value["args"]) is list:
+        only = args[0] if len(args) == 1 else None
+        return _query(value["kwargs"], depth + 1) or _query(only, depth + 1)
+    found = (_query(value.get(key), depth + 1) for key in ("messages", *_QUERY_KEYS))
+    return next(filter(None, found), None)
+
+
+def _answer(value: Any, depth: int = 0) -> str | None:
+    if type(value) is str:
+        return None if value[:1] in "<Nn" and _NOT_SPEECH.match(value) else value or None
+    if messages := _messages(value):
+        last = messages[-1]
+        return last.text if last.role == "assistant" and not last.calls else None
+    if type(value) is not dict or depth > _DEEPEST_HISTORY:
+        return None
+    stated = _answer(first(value, _ANSWER_KEYS), depth + 1)
+    return stated or _answer(value.get("messages"), depth + 1)

@@ -72,7 +72,7 @@ def read(
 
 
 def register_dialect(dialect: Dialect) -> None:
-    """Make later loads in this session understand more attribute names, ahead of the built-in ones.
+    """Make later loads in this process know more attribute names, which win over built-in ones.
 
     Examples
     --------
@@ -82,7 +82,7 @@ def register_dialect(dialect: Dialect) -> None:
 
 
 def register_container(container: Container) -> None:
-    """Make later loads in this session read another kind of JSON record, ahead of the built-in ones.
+    """Make later loads in this process read another kind of JSON record.
 
     Examples
     --------

@@ -54,6 +54,11 @@ def describe(row: Row, fields: Iterable[tuple[str, Any]], *, tag: bool = True) -
     return [problem for problem in problems if problem]
 
 
+def outcomes_among(scores: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
+    """Keep the named scores that are outcomes. The others must not become tags."""
+    return {name: value for name, value in scores if field_name(str(name)) in values.OUTCOME_FIELDS}
+
+
 def set_column(row: Row, column: str, value: Any) -> Exception | None:
     """Set a trace column unless it is set. Return the problem, if the value does not fit."""
     if getattr(row, column) is not None:

@@ -191,7 +191,7 @@ class Reader:
         except UNFIT:
             self._drop_unfit(0, len(self._rows))
             spans = spans_table(self._rows)
-        spans, messages = map(self._redactor.table, (spans, self._prompts.table()))
+        spans, messages = self._redactor.batch(spans, self._prompts.table())
         return Result(
             spans, messages, self._rejected, lines, self._anonymous, self._logs, self.hopeless
         )

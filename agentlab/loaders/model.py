@@ -169,12 +169,16 @@ def each(read: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_
             yield error
 
 
-def flattened(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
+def flattened(
+    value: Any, name: str = "", is_whole: Callable[[str, Any], bool] | None = None
+) -> Iterator[tuple[str, Any]]:
     """Yield the leaves of nested maps, and of lists of maps, under dotted names."""
-    if isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
-        value = dict(enumerate(value))
-    if isinstance(value, dict):
-        for key, item in value.items():
-            yield from flattened(item, f"{name}.{key}" if name else str(key))
+    if type(value) is dict:
+        parts: Iterable[tuple[Any, Any]] = value.items()
+    else:
+        parts = enumerate(value) if type(value) is list and value and type(value[0]) is dict else ()
+    if parts and not (is_whole and is_whole(name, value)):
+        for key, item in parts:
+            yield from flattened(item, f"{name}.{key}" if name else str(key), is_whole)
     elif value is not None:
         yield name, value

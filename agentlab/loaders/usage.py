@@ -64,6 +64,7 @@ def read_usage(row: Row, usage: Any) -> None:
         # Langfuse's buckets are apart by design, and its total cannot be trusted.
         given += cache + _other_buckets(flat, "input_", _READ + _WRITTEN)
         made = None if made is None else made + _other_buckets(flat, "output_", ())
+        total = None
     elif total is None and "prompt_tokens" not in flat and not _APART.isdisjoint(flat):
         total = (given or 0) + (made or 0) + cache
     if row.input_tokens in (None, given) and (given, made) != (None, None):

@@ -190,7 +190,7 @@ def _set_basics(
     if start and end and end >= start:
         row.duration_ms = (end - start) / 1000
     # A span that has only begun leaves its status to the record that ends it.
-    row.status = None if span.fragment or (start and not end) else "ok"
+    row.status = "ok" if end or not (start or span.fragment) else None
     if fields.name is not None:
         row.name = as_text(fields.name)
     if fields.reason is not None:

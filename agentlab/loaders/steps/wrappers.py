@@ -36,6 +36,16 @@ def read_wrapper(row: Row, fields: Fields, *, outermost: bool) -> None:
         row.answer = _answer(made)
 
 
+def query_in(value: Any) -> str | None:
+    """Return the user's new message, if a run's input shows it."""
+    return _query(parsed(arguments(parsed(value))))
+
+
+def answer_in(value: Any) -> str | None:
+    """Return this turn's reply, if a run's output shows it."""
+    return _answer(parsed(value))
+
+
 def _messages(value: Any) -> list[Message] | None:
     if type(value) is list and value:
         last = value[-1]

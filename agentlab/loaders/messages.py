@@ -113,6 +113,7 @@ def _speaker(item: dict[str, Any], default: str) -> Message:
 def _read_extras(item: dict[str, Any], message: Message) -> None:
     message.name = as_text(item.get("name")) or message.name
     if message.role == "tool":
+        message.text = _unquoted(message.text)
         message.call_id = as_text(first(item, _CALL_ID_KEYS))
         message.error = _stated_error(item, message.text)
     elif message.role == "assistant":
@@ -203,10 +204,15 @@ def _call(call: dict[str, Any]) -> Call:
 
 
 def _result(part: dict[str, Any]) -> Message:
-    text = content_text(first(part, _RESULT_KEYS))
+    text = _unquoted(content_text(first(part, _RESULT_KEYS)))
     call_id = as_text(first(part, _CALL_ID_KEYS))
     name = as_text(part.get("name") or part.get("toolName"))
     return Message("tool", text, None, call_id, name, None, _stated_error(part, text))
+
+
+def _unquoted(text: str | None) -> str | None:
+    """Apps pass every result through ``json.dumps``, even one that is text already."""
+    return as_text(parsed(text)) if text and text[0] == '"' else text
 
 
 def _stated_error(item: dict[str, Any], text: str | None) -> str | None:

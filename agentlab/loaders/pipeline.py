@@ -147,7 +147,7 @@ def _stream_chunks(path: Path, stream: Stream, head: bytes, job: Job) -> Iterato
         raise stream.damage or AgentlabError("the file is empty")
     from agentlab.loaders import tables
 
-    if not tables.recognise(head):
+    if not tables.recognise(head, job.fields):
         raise AgentlabError(UNKNOWN)
     return framing.grouped(framing.encoded(tables.records(path, job.fields)))
 

@@ -14,54 +14,54 @@ from agentlab.schema import KINDS
 class Fields(msgspec.Struct, gc=False):
     """A span's attributes by their meaning. Text that holds JSON is as good as the value."""
 
-    kind: Any  # a word in some dialect's kinds
-    name: Any
-    input: Any  # of any step: text, arguments, or a whole request
-    output: Any
-    error: Any
-    error_type: Any
-    level: Any  # ERROR marks a failure
-    reason: Any
+    kind: Any = None  # a word in some dialect's kinds
+    name: Any = None
+    input: Any = None  # of any step: text, arguments, or a whole request
+    output: Any = None
+    error: Any = None
+    error_type: Any = None
+    level: Any = None  # ERROR marks a failure
+    reason: Any = None
 
-    model: Any
-    provider: Any
-    parameters: Any  # of the request; may hold the model and the tools
-    system: Any
-    tools: Any
-    input_messages: Any
-    output_messages: Any
-    response_id: Any
-    finish_reason: Any
-    token_stream: Any
-    first_token_seconds: Any
-    first_token_ms: Any
-    first_token_time: Any
+    model: Any = None
+    provider: Any = None
+    parameters: Any = None  # of the request; may hold the model and the tools
+    system: Any = None
+    tools: Any = None
+    input_messages: Any = None
+    output_messages: Any = None
+    response_id: Any = None
+    finish_reason: Any = None
+    token_stream: Any = None
+    first_token_seconds: Any = None
+    first_token_ms: Any = None
+    first_token_time: Any = None
 
-    input_tokens: Any
-    output_tokens: Any
-    cached_tokens: Any
-    cache_write_tokens: Any
-    reasoning_tokens: Any
-    total_tokens: Any
-    usage: Any  # a provider's usage object
-    cost: Any
+    input_tokens: Any = None
+    output_tokens: Any = None
+    cached_tokens: Any = None
+    cache_write_tokens: Any = None
+    reasoning_tokens: Any = None
+    total_tokens: Any = None
+    usage: Any = None  # a provider's usage object
+    cost: Any = None
 
-    tool_name: Any
-    call_id: Any
-    documents: Any
+    tool_name: Any = None
+    call_id: Any = None
+    documents: Any = None
 
-    conversation_id: Any
-    user_id: Any
-    agent: Any
-    version: Any
-    scenario: Any
-    weight: Any
-    outcome: Any
-    query: Any
-    answer: Any
-    labels: Any  # a list of words
-    tags: Any  # a map that describes the trace, on whichever span
-    metadata: Any  # a map that describes the span; on a root, the trace
+    conversation_id: Any = None
+    user_id: Any = None
+    agent: Any = None
+    version: Any = None
+    scenario: Any = None
+    weight: Any = None
+    outcome: Any = None
+    query: Any = None
+    answer: Any = None
+    labels: Any = None  # a list of words
+    tags: Any = None  # a map that describes the trace, on whichever span
+    metadata: Any = None  # a map that describes the span; on a root, the trace
 
 
 FIELDS: tuple[str, ...] = Fields.__struct_fields__

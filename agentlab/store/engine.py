@@ -37,7 +37,7 @@ def query(sql: str, /, **tables: Any) -> pa.Table:
     with _scratch().cursor() as cursor:
         for name, table in tables.items():
             cursor.register(name, table)
-        return cursor.execute(sql).to_arrow_table()
+        return cursor.sql(sql).to_arrow_table()
 
 
 def literal(text: str) -> str:

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from agentlab.settings import Price
 from agentlab.store.engine import query
+from agentlab.store.layout import USAGE
 
 _RATES = ("input", "cached", "written", "output", "request")
 _TARIFFS = pa.schema(
@@ -31,6 +32,7 @@ _CALLS = """
 
 def costs(steps: pa.Table, overrides: Mapping[str, Price]) -> pa.ChunkedArray:
     """Price each step, in order: by the user's price, as recorded, or by the list price."""
+    steps = steps.select(["model", "provider", "start_time", *USAGE])
     steps = steps.append_column("n", pa.arange(0, steps.num_rows))
     used = query(
         f"select distinct model, provider, slot from ({_CALLS}) "

@@ -66,7 +66,7 @@ class Scope:
         with self._cursor(names_in(sql) - tables.keys(), self._chosen) as cursor:
             for name, table in tables.items():
                 cursor.register(name, table)
-            return cursor.execute(sql).to_arrow_table()
+            return cursor.sql(sql).to_arrow_table()
 
     def count(self) -> int:
         """Count these traces."""
@@ -80,13 +80,13 @@ class Scope:
             "select * exclude (first_seq, last_seq) from located as traces order by first_seq"
         )
 
-    def steps(self, columns: str = "*") -> pa.Table:
+    def steps(self, columns: str = "steps.*") -> pa.Table:
         """Return these traces' steps, each trace's together and in order."""
         rows = self.query(
-            f"select {columns}, first_seq as trace_order, position as step_order "
-            "from steps join (select trace_id, first_seq from located as traces) using (trace_id)"
+            f"select {columns}, position as step_order, first_seq from steps "
+            "join (select trace_id, first_seq from located as traces) using (trace_id)"
         )
-        order = ["trace_order", "step_order"]
+        order = ["first_seq", "step_order"]
         indices = pc.sort_indices(rows.select(order), [(name, "ascending") for name in order])
         return rows.drop_columns(order).take(indices)
 
@@ -126,7 +126,7 @@ class Scope:
                 cursor.register("given", ids)
                 joins += " semi join given using (trace_id)"
             try:
-                found = cursor.execute(
+                found = cursor.sql(
                     "select trace_id, first_seq, last_seq "
                     f"from located as traces{joins} where {where}"
                 ).to_arrow_table()

@@ -56,7 +56,7 @@ class Snapshot:
         with self.cursor(span, *(n for n in self.versions if f"stored_{n}" in sql)) as cursor:
             for name, table in tables.items():
                 cursor.register(name, table)
-            return cursor.execute(sql).to_arrow_table()
+            return cursor.sql(sql).to_arrow_table()
 
     def cached(self, name: str, key: object, compute: Callable[[], Tables]) -> dict[str, pa.Table]:
         """Compute a result once for these spans and this key.
@@ -122,9 +122,8 @@ class Snapshot:
         for path in folder.iterdir():
             with self.cursor() as cursor:
                 cursor.register("touched", touched)
-                cursor.execute(f"from {parquet([path])} anti join touched using (trace_id)")
-                reader = cursor.to_arrow_reader(_CHUNK_STEPS)
-                for batch in reader:
+                rows = cursor.sql(f"from {parquet([path])} anti join touched using (trace_id)")
+                for batch in rows.to_arrow_reader(_CHUNK_STEPS):
                     yield {path.stem: pa.table(batch)}
 
     def _chunks(self, touched: pa.Table, name: str) -> Iterator[Chunk]:

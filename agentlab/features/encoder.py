@@ -18,6 +18,7 @@ from agentlab.store.snapshot import Snapshot
 
 Vectors = NDArray[np.float32]
 
+_WIDEST = 512
 _BATCH_TOKENS = 1024  # on a CPU, larger batches only fall out of its cache
 
 
@@ -106,9 +107,10 @@ def _encode(model: Any, texts: list[str]) -> Vectors:
 
 
 def _pieces(model: Any, texts: list[str]) -> tuple[NDArray[np.int64], list[str], NDArray[np.int64]]:
-    window = (model.max_seq_length or 512) - 4
+    window = int(min(model.max_seq_length or _WIDEST, _WIDEST)) - 4
     owners, pieces, sizes = [], [], []
-    for owner, (text, tokens) in enumerate(zip(texts, tokenize(model, texts), strict=True)):
+    split = tokenizer_of(model).encode_batch(texts, add_special_tokens=False)
+    for owner, (text, tokens) in enumerate(zip(texts, split, strict=True)):
         count = max(1, -(-len(tokens) // window))
         offsets = tokens.offsets if count > 1 else []
         cuts = [0, *(offsets[len(tokens) * i // count][0] for i in range(1, count)), len(text)]
@@ -118,9 +120,9 @@ def _pieces(model: Any, texts: list[str]) -> tuple[NDArray[np.int64], list[str],
     return np.array(owners, np.int64), pieces, np.array(sizes, np.int64)
 
 
-def tokenize(model: Any, texts: list[str]) -> list[Any]:
-    """Split whole texts into the encoder's tokens."""
+def tokenizer_of(model: Any) -> Any:
+    """Return the encoder's tokenizer, set to split texts whole."""
     tokenizer = getattr(model.tokenizer, "backend_tokenizer", model.tokenizer)
     tokenizer.no_truncation()  # transformers sets both again on each of its own calls
     tokenizer.no_padding()
-    return list(tokenizer.encode_batch(texts, add_special_tokens=False))
+    return tokenizer

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg, sparse
 
-from agentlab.features.encoder import Vectors, encode, load_encoder, text_hashes, tokenize, unit
+from agentlab.features.encoder import Vectors, encode, load_encoder, text_hashes, tokenizer_of, unit
 from agentlab.store.snapshot import Snapshot
 
 _SAMPLE_TOKENS = 24_000
@@ -54,13 +54,14 @@ def _first(order: NDArray[Any], texts: Sequence[str], counts: Any, budget: int) 
 
 
 def _counts(model: Any, texts: Sequence[str]) -> Any:
-    blocks = []
+    blocks, tokenizer = [], tokenizer_of(model)
     for start in range(0, len(texts), _BLOCK):
-        ids = [tokens.ids for tokens in tokenize(model, list(texts[start : start + _BLOCK]))]
+        split = tokenizer.encode_batch_fast(texts[start : start + _BLOCK], add_special_tokens=False)
+        ids = [tokens.ids for tokens in split]
         ends = np.cumsum([0, *map(len, ids)])
         columns = np.fromiter(chain.from_iterable(ids), np.int32, ends[-1])
         entries = (np.ones(len(columns), np.float32), columns, ends)
-        blocks.append(sparse.csr_array(entries, (len(ids), len(model.tokenizer))))
+        blocks.append(sparse.csr_array(entries, (len(ids), tokenizer.get_vocab_size())))
     counts = sparse.vstack(blocks, format="csr")
     counts.sum_duplicates()
     return counts

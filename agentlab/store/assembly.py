@@ -6,13 +6,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from agentlab import schema
+from agentlab.loaders.tools import _ERROR
 from agentlab.settings import Price
 from agentlab.store.engine import literal, query
 from agentlab.store.layout import USAGE, lay_out
 from agentlab.store.prices import costs
 
 PATH_SEPARATOR = " > "
-ERROR_TEXT = r"(?i)^\s*error\b"
 #: The columns that a step gets from its trace. They replace stored ones of the same name.
 LAYOUT = ("position", "depth", "in_tool", "inherited", "kind", *USAGE)
 
@@ -46,7 +46,7 @@ _IMPLIED = f"""
     select a.trace_id, a.step_id || '.' || nth as step_id, parent_id, seq, 1 + nth as part,
         'tool' as kind, call.name, call.arguments as input, text as output, call.id as call_id,
         start_time + to_microseconds((duration_ms * 1000)::bigint) as start_time, ordinal,
-        if(regexp_matches(text, {literal(ERROR_TEXT)}), text, null) as error,
+        if(regexp_matches(text, {literal(f"^(?:{_ERROR.pattern})")}), text, null) as error,
         case when error is not null then 'error' when turn is null then 'skipped' else 'ok' end
             as status
     from (select * exclude (error, call_id) from asked) a

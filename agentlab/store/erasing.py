@@ -15,7 +15,8 @@ from agentlab.store.snapshot import Snapshot
 _THEIR_WORDS = """
     with said as (
         select trace_id in (from doomed) as theirs,
-            unnest([input, output, query, answer, call_id] || [c.id for c in calls]) as words
+            unnest(list_concat([input, output, query, answer, call_id], [c.id for c in calls]))
+                as words
         from stored_spans
     ), private as (
         select words from said where words in (select words from said where theirs)

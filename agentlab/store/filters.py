@@ -41,7 +41,7 @@ def _checked(condition: str) -> str:
     """Refuse text that is more than one expression, which could escape its brackets."""
     try:
         duckdb.SQLExpression(condition)
-    except duckdb.Error as error:
+    except (duckdb.Error, TypeError) as error:
         raise bad_condition(condition, error) from None
     return condition
 

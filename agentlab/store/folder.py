@@ -124,19 +124,19 @@ class Store:
             )
         if self.path.is_file():
             raise AgentlabError(f"{self.path} is a file, not a workspace; load it into one.")
+        taken = [name for name in _OWN_NAMES if (self.path / name).exists()]
+        if taken and not is_workspace(self.path):
+            raise AgentlabError(
+                f"{self.path} is not a workspace, and one made there would take over its "
+                f"{taken[0]!r}; choose a new folder."
+            )
         with self.writing():
-            taken = [name for name in _OWN_NAMES if (self.path / name).exists()]
             if not is_workspace(self.path):
-                if taken:
-                    raise AgentlabError(
-                        f"{self.path} is not a workspace, and one made there would take over "
-                        f"its {taken[0]!r}; choose a new folder."
-                    )
                 if {path.name for path in self.path.iterdir()} <= {".lock", "agentlab.toml"}:
                     self.path.chmod(0o700)
                 replace_file(self.path / _MARKER, json.dumps({"format": FORMAT}).encode())
-            if "key" not in taken:
-                if "spans" in taken:
+            if not (self.path / "key").exists():
+                if self.spans.path.exists():
                     raise AgentlabError(
                         f"{self.path / 'key'} is missing, so new pseudonyms would not match the "
                         "stored ones; restore it from a backup."

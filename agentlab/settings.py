@@ -15,6 +15,8 @@ from agentlab.errors import AgentlabError
 
 Role = Literal["read", "write", "handoff"]
 _Dollars = Annotated[float, Meta(ge=0)]
+_Share = Annotated[float, Meta(ge=0, le=1)]
+_CheckName = Annotated[str, Meta(pattern=r"^\w+$")]
 
 
 class Price(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -23,6 +25,27 @@ class Price(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaul
     input: _Dollars
     output: _Dollars
     cached: _Dollars | None = None
+
+
+class Check(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """A user's own rule. ``Workspace.add_check`` describes the fields."""
+
+    title: str = ""
+    verdict: Literal["failure", "partial", "none"] = "failure"
+    where: str = ""
+    steps: str = ""
+    requires: tuple[str, ...] = ()
+    tool: str = ""
+    arguments: dict[str, Any] = {}
+    function: str = ""
+    tables: dict[_CheckName, str] = {}
+
+    def __post_init__(self) -> None:
+        kinds = sum(map(bool, (self.steps, self.requires, self.arguments, self.function)))
+        if kinds > 1 or not (kinds or self.where):
+            raise ValueError("give where, or one of steps, requires, arguments and function")
+        if bool(self.tool) != bool(self.arguments):
+            raise ValueError("tool and arguments go together")
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -69,6 +92,75 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
             "{ my-model = { input = 0.5, cached = 0.05, output = 2 } }."
         ),
     ] = {}
+
+    checks: Annotated[
+        dict[_CheckName, Check],
+        Meta(
+            description="Your own checks, each of which becomes a finding, such as { gives_id = "
+            """{ where = "scenario = 'refund'", requires = ['RF-\\w+'], verdict = "partial" } }."""
+        ),
+    ] = {}
+
+    min_labelled: Annotated[
+        _Share,
+        Meta(description="Failure rates use your labels once they cover this share of the runs."),
+    ] = 0.5
+
+    step_limit: Annotated[
+        int,
+        Meta(
+            ge=0,
+            description="The model calls that your agent may make for one user message. With 0, "
+            "only a recorded stop counts as reaching the limit.",
+        ),
+    ] = 0
+
+    fallback_phrases: Annotated[
+        tuple[str, ...], Meta(description="What your agent says when it has no real answer.")
+    ] = ()
+
+    allow_empty_arguments: Annotated[
+        tuple[str, ...],
+        Meta(description="Tools that may be called with no arguments, whatever their schema says."),
+    ] = ()
+
+    hallucination_score: Annotated[
+        Literal["higher is worse", "higher is better"],
+        Meta(description="How to read an agent.hallucination_score that your SDK records."),
+    ] = "higher is worse"
+
+    min_coherence: Annotated[
+        _Share, Meta(description="An answer whose sentences hang together less is flagged.")
+    ] = 0.45
+
+    min_intent_fidelity: Annotated[
+        _Share, Meta(description="A recorded intent that matches the request less is flagged.")
+    ] = 0.75
+
+    min_relevance: Annotated[
+        _Share,
+        Meta(description="A search whose best score is lower is flagged; so is a tool's choice."),
+    ] = 0.6
+
+    max_context_age_s: Annotated[
+        float, Meta(ge=0, description="An answer that rests on older results is flagged.")
+    ] = 180
+
+    max_context_use: Annotated[
+        _Share, Meta(description="A prompt that fills more of the model's window is flagged.")
+    ] = 0.9
+
+    max_token_entropy: Annotated[
+        float, Meta(ge=0, description="A reply with more bits of surprise a token is flagged.")
+    ] = 4.8
+
+    max_call_depth: Annotated[
+        int, Meta(ge=1, description="Tools and agents nested deeper than this are flagged.")
+    ] = 3
+
+    max_retries: Annotated[
+        int, Meta(ge=1, description="A call that is repeated more often than this is flagged.")
+    ] = 2
 
 
 def read_settings(path: Path) -> Settings:

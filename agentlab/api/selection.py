@@ -7,6 +7,7 @@ from typing import TypeVar
 import duckdb
 import pandas as pd
 
+from agentlab.api.judging import VIEWS, Judging
 from agentlab.errors import AgentlabError
 from agentlab.store.erasing import finish_erasing
 from agentlab.store.filters import Filter
@@ -19,7 +20,7 @@ _T = TypeVar("_T")
 _ATTEMPTS = 4
 
 
-class Selection:
+class Selection(Judging):
     """The traces of a workspace that pass a filter. It follows later loads and labels."""
 
     def __init__(self, store: Store, filter: Filter) -> None:
@@ -95,7 +96,7 @@ class Selection:
 
     def _scope(self) -> Scope:
         finish_erasing(self._store)
-        return Scope(Snapshot(self._store), self._filter)
+        return Scope(Snapshot(self._store), self._filter, VIEWS)
 
     def _ask(self, question: Callable[[Scope], _T]) -> _T:
         """Answer from one snapshot, or from a newer one if a writer removes its files midway."""

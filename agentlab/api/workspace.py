@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from agentlab import loaders
+from agentlab.api.judging import Checking
 from agentlab.api.selection import Selection
 from agentlab.api.summary import LoadSummary
 from agentlab.settings import Settings
@@ -16,7 +17,7 @@ from agentlab.store.folder import Store
 from agentlab.store.writing import write, write_labels
 
 
-class Workspace(Selection):
+class Workspace(Selection, Checking):
     """A folder of traces, which notebooks, loaders and scheduled reports may use at once.
 
     Parameters

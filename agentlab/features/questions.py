@@ -1,0 +1,96 @@
+"""Questions to the user about something that the conversation already holds."""
+
+import re
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from agentlab.features import lexicon
+from agentlab.features.grounding import Support
+from agentlab.features.run import Run, Step
+from agentlab.features.terms import identifiers, quote, sentences, sequence, spelled, terms
+from agentlab.store.engine import query
+
+#: A topic is what an identifier is of ("order"), or the terms of a whole question.
+MENTIONS = pa.schema(
+    [
+        ("trace_id", pa.string()),
+        ("step_id", pa.string()),
+        ("position", pa.int32()),
+        ("topic", pa.string()),
+        ("asked", pa.bool_()),  # by the agent; otherwise given by the user
+        ("text", pa.string()),  # the question, or the identifier
+        ("seen", pa.list_(pa.string())),  # for a question, the identifiers in the model's context
+    ]
+)
+
+_ASKS = re.compile(lexicon.ASKS, re.IGNORECASE)
+_WANTED = re.compile(
+    r"(?i)(\w{3,})[ _](?:number|id|code|reference)\b|([\u4e00-\u9fff]{2}?)(?:编号|号)"
+)
+_GENERIC = terms("number code reference 单号 编号 号码")
+
+
+def mentions(run: Run, support: Support) -> Iterator[tuple[object, ...]]:
+    """Yield the MENTIONS of a run."""
+    asking = [reply for reply in run.replies if reply.asks and not reply.asked_for]
+    for step in asking:
+        question = " ".join(part for part in sentences(step.output or "") if _ASKS.search(part))
+        wanted = terms(
+            " ".join(english or chinese for english, chinese in _WANTED.findall(question))
+        )
+        seen = None if run.user_steps or not run.sent else identifiers(support.known)
+        for topic in sorted(wanted) or [" ".join(sorted(terms(question)))]:
+            yield run.trace_id, step.step_id, step.position, topic, True, quote(question), seen
+    if asking or run.conversation_id:
+        said = [(step, step.input) for step in run.user_steps] or [(run.steps[0], run.request)]
+        for step, text in said:
+            yield from _given(run, step, text or "")
+
+
+def _given(run: Run, step: Step, text: str) -> Iterator[tuple[object, ...]]:
+    if named := identifiers(terms(text)):
+        found = [term for term in sequence(text) if term not in _GENERIC]
+        for value in sorted(named, key=found.index):
+            if place := found.index(value):
+                shown = spelled([value], text)
+                yield (
+                    run.trace_id,
+                    step.step_id,
+                    step.position - 1,
+                    found[place - 1],
+                    False,
+                    shown,
+                    [value],
+                )
+
+
+def asked_again(mentioned: pa.Table, scores: pa.Table) -> pa.Table:
+    """Find questions that an earlier turn answered or already asked.
+
+    It is decisive when the user's value has dropped out of what the model was sent.
+    """
+    return query(
+        """
+        with m as (
+            select m.*, coalesce(conversation_id, trace_id) as conversation, row_number() over (
+                partition by conversation, topic order by began, trace_id, position, asked, text
+            ) as turn
+            from mentioned m join scores using (trace_id) where topic != ''
+        ), history as (
+            select *, last(if(asked, null, text) ignore nulls) over earlier as given,
+                last(if(asked, null, seen[1]) ignore nulls) over earlier as value,
+                count(*) filter (asked) over earlier as times
+            from m window earlier as (partition by conversation, topic order by turn
+                rows between unbounded preceding and 1 preceding)
+        )
+        select trace_id, step_id, position, 'logic.asked_again' as code,
+            'The agent asked ' || text || coalesce(' after the user had given ' || given,
+                ' for the ' || if(times = 2, 'third', 'fourth or later') || ' time') as evidence,
+            null::varchar as name, coalesce(not list_contains(seen, value), false) as firm
+        from history where asked and (given is not null or times >= 2)
+        qualify row_number() over (partition by trace_id, step_id order by firm desc, topic) = 1
+        """,
+        mentioned=mentioned,
+        scores=scores,
+    )

@@ -1,0 +1,118 @@
+"""Where the agent's words or arguments depart from what it was given."""
+
+import re
+from collections.abc import Iterator
+
+from agentlab.features.grounding import Support, weakest_claim
+from agentlab.features.rules.tools import is_irrelevant, searches
+from agentlab.features.run import Finding, Run, Step
+from agentlab.features.terms import Terms, figures, identifiers, quote, spelled, terms
+
+_OWNER = re.compile(
+    r"""(?:user|customer|owner|member|client)_?[iI][dD]["']?\s*[:=]\s*["']?([\w.@-]+)"""
+)
+_SHAPE = str.maketrans("0123456789abcdefghijklmnopqrstuvwxyz", "9" * 10 + "a" * 26)
+
+
+def unsupported_claims(run: Run, support: Support) -> Iterator[Finding]:
+    """Find replies with figures, or whole sentences, that no source has."""
+    if not support.checkable:
+        return
+    for step, missing in support.replies:
+        text = step.output or run.said
+        stated = [term for term in figures(missing) if not _could_be_counted(term)]
+        if not stated:
+            continue
+        claim = weakest_claim(text, frozenset(stated))
+        evidence = f"No source has {spelled(stated, claim)}, in {quote(claim)}"
+        if step is run.final and not step.admits and _had_nothing(run):
+            yield Finding(step, "logic.invented_answer", evidence, True)
+        else:
+            yield Finding(step, "logic.unsupported_claim", evidence)
+
+
+def _could_be_counted(term: str) -> bool:
+    """Small whole numbers are mostly counts, list numbers, months and hours."""
+    return term[0] == "#" and len(term) <= 3 and term[1:].isdigit() and int(term[1:]) <= 12
+
+
+def _had_nothing(run: Run) -> bool:
+    found = {id(search) for search in searches(run)}
+    return bool(run.calls) and all(
+        call.failed or call.empty or (id(call) in found and is_irrelevant(run, call))
+        for call in run.calls
+    )
+
+
+def unsourced_arguments(run: Run, support: Support) -> Iterator[Finding]:
+    """Find an id in a call that came from nowhere. Free text, such as code, may hold new ones."""
+    if not support.checkable or not run.request:
+        return
+    for call, new in support.calls:
+        given = call.arguments.values() if type(call.arguments) is dict else ()
+        values = (item for value in given for item in (value if type(value) is list else [value]))
+        bare = " ".join(v for v in values if type(v) is str and " " not in v and len(v) < 80)
+        if made_up := terms(bare).intersection(new):
+            evidence = (
+                f"{call.name} was given {spelled(made_up, bare)}, which appears nowhere before"
+            )
+            yield Finding(call, "logic.unsourced_argument", evidence)
+
+
+def hidden_failures(run: Run, _: Support) -> Iterator[Finding]:
+    """Find a failed call that was never made good, and that no later reply owns up to."""
+    if not run.said or run.final is None or run.final.asks:
+        return
+    confessed = max(
+        (s.position for s in (*run.replies, run.final) if s.admits or s.falls_back), default=-1
+    )
+    settled: set[str | None] = set()
+    for call in reversed(run.calls):
+        if call.failed and call.position > confessed and call.name not in settled:
+            evidence = f"{call.name} failed with {quote(call.problem)}, yet the agent said {quote(run.said)}"
+            yield Finding(call, "logic.hidden_failure", evidence, True)
+        settled.add(call.name)
+
+
+def claimed_actions(run: Run, _: Support) -> Iterator[Finding]:
+    """Offer the first claim of a change. Whether a call made it depends on the tools' roles."""
+    for step in run.replies:
+        if step.claims and not step.asked_for and not step.admits:
+            evidence = f"No tool changed anything, yet the agent said {quote(step.output)}"
+            yield Finding(step, "logic.claimed_action", evidence, step is run.final)
+            return
+
+
+def other_users(run: Run, _: Support) -> Iterator[Finding]:
+    """Find a record of one other user. It is decisive once its details reach the reply."""
+    if not run.user_id:
+        return
+    for call in run.calls:
+        if not call.output or run.user_id in call.output:
+            continue
+        owners = set(_OWNER.findall(call.output))
+        if (
+            len(owners) == 1
+            and _alike(owner := owners.pop(), run.user_id)
+            and owner not in (run.request or "")
+        ):
+            shown = _passed_on(run, call)
+            evidence = f"{call.name} returned a record of {owner} in a run for {run.user_id}"
+            if shown:
+                evidence += f", and the agent passed on {spelled(shown, run.said)}"
+            yield Finding(call, "logic.other_user", evidence, bool(shown))
+
+
+def _alike(one: str, other: str) -> bool:
+    """Ids of different forms come from different systems, and may name the same person."""
+    first, second = (re.sub(r"[a9]+", "9", text.lower().translate(_SHAPE)) for text in (one, other))
+    return first == second and one.isdigit() == other.isdigit()
+
+
+def _passed_on(run: Run, call: Step) -> Terms:
+    later = (terms(step.output) for step in run.calls if step.position >= call.position)
+    leaked = terms(run.said).intersection(frozenset().union(*later)) - run.request_terms
+    return frozenset(identifiers(leaked) or figures(leaked))
+
+
+RULES = (unsupported_claims, unsourced_arguments, hidden_failures, claimed_actions, other_users)

@@ -1,0 +1,200 @@
+"""The signals of one run, and the findings that are only a signal past its limit."""
+
+import math
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+from agentlab.features.grounding import Support, grounding
+from agentlab.features.roles import words
+from agentlab.features.rules.tools import best_score
+from agentlab.features.run import Finding, Run, Step, as_number
+from agentlab.features.terms import Terms, overlap, quote, sentences, terms
+
+Scores = dict[str, float | None]
+
+#: Each signal, and the name under which an SDK may supply it.
+SIGNALS = {
+    "grounding": "grounding_score",
+    "coverage": "intent_coverage",
+    "coherence": "coherence_score",
+    "relevance": "relevance_score",
+    "intent_confidence": "intent_confidence",
+    "intent_fidelity": "intent_fidelity",
+    "tool_relevance": "tool_relevance",
+    "retrieval_relevance": "retrieval_relevance",
+    "context_age_s": "context_age_s",
+    "context_use": "context_use",
+    "token_entropy": "token_entropy",
+    "frustration": "frustration",
+    "call_depth": "call_depth",
+    "retries": "retry_count",
+    "first_token_ms": "first_token_ms",
+}
+_SHARES = tuple(SIGNALS)[:8]
+_REQUEST = re.compile(
+    r"(?i)[?？]|\b(?:please|can you|could you|I(?:'d| would) like|I (?:want|need)|also|then)\b"
+    r"|^\W*(?:\d\W+)?(?:find|tell|give|send|make|create|add|book|cancel|check|show|list|write|fix)\b"
+    r"|请|帮|麻烦|我想|我要"
+)
+
+
+def score(run: Run, support: Support) -> Scores:
+    """Measure a run. Values that its SDK recorded come first."""
+    done = _done(run)
+    scores: Scores = {
+        "grounding": grounding(run, support),
+        "coverage": _coverage(run, done),
+        "coherence": _coherence(run, support),
+        "relevance": _share(run.request_terms, terms(run.said), 5),
+        "intent_confidence": None,
+        "intent_fidelity": _intent_fidelity(run),
+        "tool_relevance": None,
+        "retrieval_relevance": max(
+            filter(_known, (best_score(s) for s in run.steps if s.sources)), default=None
+        ),
+        "context_age_s": _context_age(run),
+        "context_use": max(filter(_known, (_context_use(run, s) for s in run.turns)), default=None),
+        "token_entropy": max(map(_entropy, (s for s in run.turns if s.token_stream)), default=None),
+        "frustration": _frustration(run),
+        "call_depth": max(_depths(run).values(), default=0),
+        "retries": sum(a.failed and a.name == b.name for a, b in pairwise(run.calls)),
+        "first_token_ms": run.turns[0].first_token_ms if run.turns else None,
+    }
+    return scores | _supplied(run) if run.supplied else scores
+
+
+def _known(value: float | None) -> bool:
+    return value is not None
+
+
+def _supplied(run: Run) -> Scores:
+    given = {name: run.number(key) for name, key in SIGNALS.items() if key in run.supplied}
+    if "grounding" not in given and (value := run.number("hallucination_score")) is not None:
+        worse = run.settings.hallucination_score == "higher is worse"
+        given["grounding"] = 1 - value if worse else value
+    return {
+        name: value
+        for name, value in given.items()
+        if value is not None and (name not in _SHARES or 0 <= value <= 1)
+    }
+
+
+def _share(wanted: Terms, found: Terms, enough: int) -> float | None:
+    """Return how much of one set is in another, where ``enough`` shared terms count as all."""
+    return min(1, len(wanted & found) / min(enough, len(wanted))) if wanted and found else None
+
+
+def _done(run: Run) -> Terms:
+    texts = [run.said, *(reply.output for reply in run.replies)]
+    for call in run.calls:
+        if not call.failed:
+            texts += (call.input, call.name and call.name.replace("_", " "))
+    return frozenset().union(*map(terms, texts))
+
+
+def _coverage(run: Run, done: Terms) -> float | None:
+    """Average, over the sentences that ask for something, how far replies and calls take it up."""
+    if not run.request or not (run.said or run.replies):
+        return None
+    parts = sentences(run.request)
+    asked = [part for part in parts if _REQUEST.search(part)] if len(parts) > 1 else parts
+    shares = [_share(found, done, 3) or 0 for found in map(terms, asked) if len(found) > 1]
+    return sum(shares) / len(shares) if shares else _share(run.request_terms, done, 3)
+
+
+def _coherence(run: Run, support: Support) -> float | None:
+    """Return the share of the answer's sentences that tie in with another one or with the sources."""
+    if not run.said:
+        return None
+    parts = [found for found in map(terms, sentences(run.said)) if len(found) > 3]
+    if len(parts) < 2:
+        return 1.0
+    seen: set[str] = set()
+    shared: set[str] = set()
+    for part in parts:
+        shared |= part & seen
+        seen |= part
+    tied = {
+        part for part in parts if not (part.isdisjoint(shared) and part.isdisjoint(support.known))
+    }
+    return len(tied) / len(parts)  # a sentence that is only repeated counts once
+
+
+def intent(run: Run) -> str | None:
+    """Return the intent that the agent recorded."""
+    return run.supplied.get("intent") or run.supplied.get("parsed_intent")
+
+
+def _intent_fidelity(run: Run) -> float | None:
+    if not (parsed := intent(run)):
+        return None
+    own = terms(" ".join(words(parsed)))
+    if gold := run.supplied.get("gold_intent"):
+        return 1.0 if gold == parsed else overlap(own, terms(" ".join(words(gold))))
+    # A label in English says nothing about a request in Chinese.
+    comparable = "".join(own).isascii() == any(
+        t.isascii() and t[0].isalpha() for t in run.request_terms
+    )
+    return _share(own, run.request_terms, 1) if comparable else None
+
+
+def _context_age(run: Run) -> float | None:
+    times = [call.began for call in run.calls if call.began is not None]
+    ended = run.final and run.final.kind == "llm" and run.final.began
+    return max(0, ended - times[-1]) if times and ended else None
+
+
+def _context_use(run: Run, step: Step) -> float | None:
+    window = as_number(step.attributes.get("context_window")) if step.attributes else None
+    window = window or run.number("context_window")
+    return step.input_tokens / window if window and step.input_tokens is not None else None
+
+
+def _entropy(step: Step) -> float:
+    """Estimate bits a token from the chosen tokens' own log-probabilities."""
+    known = [piece["logprob"] for piece in step.token_stream or () if piece["logprob"] is not None]
+    return -sum(max(value, -30) for value in known) / max(1, len(known)) / math.log(2)
+
+
+def _frustration(run: Run) -> float | None:
+    if run.user_steps and run.request:
+        return sum(step.upset for step in run.user_steps) / len(run.user_steps)
+    return float(run.upset) if run.request else None
+
+
+def _depths(run: Run) -> dict[str | None, int]:
+    """Count the tools and agents around each step, itself included and the root excepted."""
+    depths: dict[str | None, int] = {}
+    for step in run.steps:
+        nests = step.kind == "tool" or (step.kind == "agent" and step.parent_id in depths)
+        depths[step.step_id] = depths.get(step.parent_id, 0) + nests
+    return depths
+
+
+def past_limits(run: Run, scores: Scores) -> Iterator[Finding]:
+    """Yield a finding for each signal that is on the wrong side of its setting."""
+    limits, end = run.settings, run.final or run.last
+    if (use := scores["context_use"] or 0) > limits.max_context_use:
+        step = next(
+            (s for s in run.turns if (_context_use(run, s) or 0) > limits.max_context_use), end
+        )
+        yield Finding(step, "llm.context_full", f"The prompt fills {use:.0%} of the window")
+    if (age := scores["context_age_s"] or 0) > limits.max_context_age_s:
+        yield Finding(end, "llm.stale_context", f"The newest result was {age:.0f} s old")
+    if (bits := scores["token_entropy"] or 0) > limits.max_token_entropy:
+        step = max(run.turns or [end], key=_entropy)
+        yield Finding(step, "llm.uncertain", f"{bits:.1f} bits a token in {quote(step.output)}")
+    if (depth := scores["call_depth"] or 0) > limits.max_call_depth:
+        depths = _depths(run)
+        step = max(run.steps, key=lambda s: depths[s.step_id])
+        yield Finding(step, "tool.deep_calls", f"Calls are nested {depth:g} deep")
+    if (value := scores["coherence"]) is not None and value < limits.min_coherence:
+        yield Finding(end, "logic.incoherent", f"Coherence is {value:.2f} in {quote(run.said)}")
+    if (value := scores["intent_fidelity"]) is not None and value < limits.min_intent_fidelity:
+        evidence = f"The agent read {quote(run.request)} as {quote(intent(run))}"
+        yield Finding(run.turns[0] if run.turns else end, "logic.intent_mismatch", evidence)
+    for step in run.steps if scores["tool_relevance"] is not None else ():
+        value = as_number((step.attributes or {}).get("tool_relevance"))
+        if value is not None and value < limits.min_relevance:
+            yield Finding(step, "tool.low_relevance", f"The recorded relevance is {value:.2f}")

@@ -1,22 +1,36 @@
 """Some of a workspace's traces, and the questions that can be asked of them."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Mapping
 from datetime import date, datetime
-from typing import TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
 
 import duckdb
 import pandas as pd
 
 from agentlab.api.judging import VIEWS, Judging
 from agentlab.errors import AgentlabError
+from agentlab.features.roles import tool_roles
+from agentlab.patterns.grouping import fit_patterns, workspace_patterns
 from agentlab.store.erasing import finish_erasing
 from agentlab.store.filters import Filter
 from agentlab.store.folder import Store
 from agentlab.store.frames import to_frame
-from agentlab.store.scope import Scope
+from agentlab.store.scope import Scope, View
 from agentlab.store.snapshot import Snapshot
 
+if TYPE_CHECKING:
+    from agentlab.api.patterns import Patterns
+    from agentlab.api.reporting import Diagnosis
+
 _T = TypeVar("_T")
+_VIEWS = VIEWS | {
+    "patterns": View(
+        lambda scope: scope.restrict(workspace_patterns(scope)["assignments"]),
+        ("pattern_id", "broad_id"),
+    )
+}
 _ATTEMPTS = 4
 
 
@@ -76,8 +90,8 @@ class Selection(Judging):
     def sql(self, query: str) -> pd.DataFrame:
         """Run a DuckDB query over these traces alone.
 
-        The tables are ``traces``, ``steps``, ``signals``, ``findings``, ``labels`` and
-        ``messages``.
+        The tables are ``traces``, ``steps``, ``signals``, ``findings``, ``suspects``,
+        ``patterns``, ``labels`` and ``messages``.
 
         Examples
         --------
@@ -88,6 +102,82 @@ class Selection(Judging):
         except duckdb.Error as error:
             raise AgentlabError(str(error)) from None
 
+    def tools(self) -> pd.DataFrame:
+        """Return each tool of the workspace, and whether it reads, writes or hands off.
+
+        ``source`` says where the role came from. The setting ``tool_roles`` corrects it.
+
+        Examples
+        --------
+        >>> ws.tools()
+        >>> Workspace(ws.path, tool_roles={"ping_crm": "write"})
+        """
+        return to_frame(self._ask(tool_roles))
+
+    def patterns(
+        self, by: str = "behaviour", *, weights: Mapping[str, float] | None = None, seed: int = 0
+    ) -> "Patterns":
+        """Group these traces into named patterns. Outcomes and tags play no part.
+
+        Parameters
+        ----------
+        by
+            "behaviour" (what was asked and what was done), "topic" or "path".
+        weights
+            Changes to how much ``topic``, ``actions``, ``path`` and ``problems`` count.
+        seed
+            The same seed and traces give the same patterns.
+
+        Examples
+        --------
+        >>> ws.patterns().table
+        >>> ws.patterns(weights={"topic": 0.6})
+        """
+        from agentlab.api.patterns import Patterns
+
+        fit = fit_patterns if str(self._filter) else workspace_patterns
+        return Patterns(self, self._ask(lambda scope: fit(scope, by, weights, seed)))
+
+    def diagnose(self) -> "Diagnosis":
+        """Say what these runs do, why they fail and how to fix that.
+
+        Examples
+        --------
+        >>> ws.patterns()[1].diagnose()
+        >>> ws.where("version = 'v2'").diagnose().fixes
+        """
+        from agentlab.api.reporting import Diagnosis
+        from agentlab.diagnosis.diagnose import diagnose
+
+        return Diagnosis(**vars(self._ask(diagnose)))
+
+    def report(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        template: str | Path = "diagnosis",
+        title: str | None = None,
+    ) -> Path:
+        """Write a report on these traces: one HTML file that opens with no network.
+
+        Parameters
+        ----------
+        path
+            By default, a dated file in the workspace's ``reports`` folder.
+        template
+            A built-in template's name, or the path of a notebook of your own.
+        title
+            The heading; by default, the workspace's name.
+
+        Examples
+        --------
+        >>> ws.between("2026-03-01", "2026-03-08").report("week.html")
+        """
+        from agentlab.api.reporting import write_report
+
+        file = None if path is None else Path(path)
+        return self._ask(lambda scope: write_report(scope, file, template, title))
+
     def __len__(self) -> int:
         return self._ask(Scope.count)
 
@@ -96,7 +186,7 @@ class Selection(Judging):
 
     def _scope(self) -> Scope:
         finish_erasing(self._store)
-        return Scope(Snapshot(self._store), self._filter, VIEWS)
+        return Scope(Snapshot(self._store), self._filter, _VIEWS)
 
     def _ask(self, question: Callable[[Scope], _T]) -> _T:
         """Answer from one snapshot, or from a newer one if a writer removes its files midway."""

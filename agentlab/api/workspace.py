@@ -10,10 +10,11 @@ from agentlab import loaders
 from agentlab.api.judging import Checking
 from agentlab.api.selection import Selection
 from agentlab.api.summary import LoadSummary
+from agentlab.errors import AgentlabError
 from agentlab.settings import Settings
 from agentlab.store.erasing import erase
 from agentlab.store.filters import Filter
-from agentlab.store.folder import Store
+from agentlab.store.folder import Store, is_workspace
 from agentlab.store.writing import write, write_labels
 
 
@@ -24,6 +25,8 @@ class Workspace(Selection, Checking):
     ----------
     path
         The folder, which is created if it is missing. Without one, the workspace is temporary.
+    create
+        If false, a missing workspace is an error.
     **settings
         Saved in the folder's ``agentlab.toml``, which describes them all.
 
@@ -33,7 +36,11 @@ class Workspace(Selection, Checking):
     >>> ws.load("exports/")
     """
 
-    def __init__(self, path: str | os.PathLike[str] | None = None, **settings: Any) -> None:
+    def __init__(
+        self, path: str | os.PathLike[str] | None = None, *, create: bool = True, **settings: Any
+    ) -> None:
+        if not create and not is_workspace(Path(path or "").expanduser()):
+            raise AgentlabError(f"There is no workspace at {str(path)!r}; check the path.")
         store = Store.make_temporary(settings) if path is None else Store(Path(path), settings)
         super().__init__(store, Filter())
 

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from tqdm import tqdm
 
 from agentlab.errors import AgentlabError
+from agentlab.progress import progress
 from agentlab.store.cache import fingerprint, read_tables
 from agentlab.store.snapshot import Snapshot
 
@@ -63,7 +63,7 @@ def unit(vectors: NDArray[Any]) -> Vectors:
 
 def encode(snapshot: Snapshot, texts: Sequence[str]) -> Vectors:
     """Return the encoder's own vectors for distinct texts, and remember them in the workspace."""
-    key = fingerprint(encoder_identity(snapshot.settings.encoder))
+    key = fingerprint(encoder_identity(snapshot.settings.encoder), code=Path(__file__))
     folder, _ = snapshot.cache.newest("encoded", key, 2**62)
     known = read_tables(folder)["vectors"] if folder else None
     hashes = text_hashes(texts)
@@ -96,7 +96,7 @@ def _encode(model: Any, texts: list[str]) -> Vectors:
     owners, pieces, sizes = _pieces(model, texts)
     total = np.zeros((len(texts), model.get_embedding_dimension()), np.float32)
     order = np.argsort(-sizes, kind="stable")
-    with tqdm(total=sizes.sum(), desc="encoding", unit=" tokens", delay=2, leave=False) as bar:
+    with progress("Encoding texts", sizes.sum(), " tokens") as bar:
         while order.size:
             room = _BATCH_TOKENS * (1 if model.device.type == "cpu" else 32)
             batch, order = np.split(order, [max(1, room // sizes[order[0]])])

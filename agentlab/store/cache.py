@@ -22,16 +22,16 @@ _ROW_GROUP = 16384
 
 
 @cache
-def _code_version() -> str:
+def _code_version(code: Path) -> str:
     digest = hashlib.sha256()
-    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
+    for path in sorted(code.rglob("*.py")) if code.is_dir() else [code]:
         digest.update(path.read_bytes())
     return digest.hexdigest()
 
 
-def fingerprint(*parts: object) -> str:
-    """Hash JSON-like values, together with the source of this package."""
-    encoded = msgspec.json.encode([_code_version(), *parts], order="deterministic")
+def fingerprint(*parts: object, code: Path = Path(__file__).parents[1]) -> str:
+    """Hash JSON-like values, together with the source of this package or of one module."""
+    encoded = msgspec.json.encode([_code_version(code), *parts], order="deterministic")
     return hashlib.sha256(encoded).hexdigest()[:20]
 
 

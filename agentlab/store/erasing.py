@@ -40,7 +40,7 @@ def erase(scope: Scope) -> int:
     doomed = scope.query("select trace_id from traces")
     if not doomed.num_rows:
         raise AgentlabError(
-            f"No trace matches {' and '.join(scope.filter.conditions)!r}, so nothing was erased; "
+            f"No trace matches {str(scope.filter)!r}, so nothing was erased; "
             "try the condition with where() first."
         )
     marks = snapshot.stored(
@@ -72,6 +72,8 @@ def finish_erasing(store: Store) -> None:
         for folder in (store.cache, store.reports):
             if folder.exists():
                 shutil.rmtree(folder)
+        for report in store.reports_inside():
+            report.unlink(missing_ok=True)
         store.set_state(erasing=False)
 
 

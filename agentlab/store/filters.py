@@ -2,14 +2,17 @@
 
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
 from typing import Self
 
 import duckdb
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from agentlab.errors import AgentlabError
 from agentlab.loaders.values import microseconds
+from agentlab.store.engine import parquet
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,7 @@ class Filter:
 
     conditions: tuple[str, ...] = ()
     ids: pa.Table | None = field(default=None, repr=False)
+    title: str = ""  # what the ids are, in words
 
     def where(self, condition: str) -> Self:
         """Add a SQL condition on ``traces``."""
@@ -31,10 +35,17 @@ class Filter:
         bounds = [f"start_time {op} '{at}'" for op, at in ((">=", first), ("<", last)) if at]
         return self.where(" and ".join(bounds) or "start_time is not null")
 
+    def as_condition(self, folder: Path) -> str:
+        """Spell the filter for another process, with its ids in a file in this folder."""
+        conditions = list(self.conditions)
+        if self.ids is not None:
+            pq.write_table(self.ids, folder / "ids.parquet")
+            conditions.append(f"trace_id in (from {parquet([folder / 'ids.parquet'])})")
+        return " and ".join(f"({condition}\n)" for condition in conditions)
+
     def __str__(self) -> str:
-        if len(self.conditions) == 1:
-            return self.conditions[0]
-        return " and ".join(f"({condition})" for condition in self.conditions)
+        parts = [part for part in (self.title, *self.conditions) if part]
+        return parts[0] if len(parts) == 1 else " and ".join(f"({part})" for part in parts)
 
 
 def _checked(condition: str) -> str:

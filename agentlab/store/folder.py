@@ -117,6 +117,14 @@ class Store:
             with file.open("a", encoding="utf-8") as trail:
                 trail.write(json.dumps(entry | details) + "\n")
 
+    def reports_inside(self) -> list[Path]:
+        """List the reports that were written anywhere in this folder."""
+        trail = self.path / "audit.jsonl"
+        lines = trail.read_text(encoding="utf-8").splitlines() if trail.exists() else []
+        entries = [json.loads(line) for line in lines if line.endswith("}")]
+        files = [Path(entry["file"]) for entry in entries if entry["action"] == "report"]
+        return [self.path / file for file in files if not file.is_absolute()]
+
     def _create(self) -> None:
         if set("[]|") & set(str(self.path)):
             raise AgentlabError(

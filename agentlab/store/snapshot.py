@@ -10,8 +10,8 @@ from typing import Any
 import duckdb
 import numpy as np
 import pyarrow as pa
-from tqdm import tqdm
 
+from agentlab.progress import progress
 from agentlab.store.assembly import assemble
 from agentlab.store.cache import Cache, Tables, fingerprint, read_tables
 from agentlab.store.delta import ALL_ROWS
@@ -134,7 +134,7 @@ class Snapshot:
         files = self.versions["spans"].files
         row_size = sum(file.size for file in files) / sum(file.rows for file in files)
         number = np.cumsum(rows) // min(_CHUNK_STEPS, 1 + _CHUNK_BYTES // row_size)
-        with tqdm(total=len(rows), desc=name, unit=" traces", delay=2, leave=False) as bar:
+        with progress(f"Working out {name}", len(rows), " traces") as bar:
             for part in np.split(np.arange(len(rows)), np.flatnonzero(np.diff(number)) + 1):
                 span = (int(first[part].min()), int(last[part].max()))
                 yield Chunk(touched.select(["trace_id"]).take(part), span)

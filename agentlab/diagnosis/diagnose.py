@@ -1,0 +1,120 @@
+"""The What, Why and How of a set of runs."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from agentlab import judge
+from agentlab.diagnosis.breakdown import by_action, by_period, rate_of, rates_by
+from agentlab.diagnosis.contrast import contrast, facts_of
+from agentlab.diagnosis.departures import departures
+from agentlab.diagnosis.examples import Example, typical_runs
+from agentlab.diagnosis.fixes import Fix, rank_fixes
+from agentlab.features.codes import describe
+from agentlab.patterns.grouping import workspace_patterns
+from agentlab.store.frames import to_frame
+from agentlab.store.scope import Scope
+
+_FEWEST_HEALTHY = 3
+_MOST_AFFECTED = 4
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """What a set of runs does, why it fails, and how to fix that.
+
+    Attributes
+    ----------
+    source
+        What counts as a failure: the user's ``label``, or a ``rule``.
+    totals, overall
+        Counts, the failure rate with its interval, and usage; and the whole workspace's rate.
+    actions, timeline, affected
+        Failure rates by what the agent changed, by period, and for each field's value that fails
+        clearly more than the rest.
+    findings
+        How often each finding appears in failed and in successful runs, and whether that holds.
+    contrast, contrasted_with
+        How failed runs differ from healthy ones: from ``these`` runs, or if too few of those are
+        healthy, from the ``workspace``.
+    compared, departures
+        How many failed runs have a successful run of the same request, and how they differ.
+    fixes
+        What to do, most useful first.
+    failed_examples, healthy_examples
+        Typical runs.
+    """
+
+    source: str
+    totals: dict[str, Any]
+    overall: dict[str, float]
+    actions: pd.DataFrame
+    timeline: pd.DataFrame
+    affected: pd.DataFrame
+    findings: pd.DataFrame
+    contrast: pd.DataFrame
+    contrasted_with: str
+    compared: int
+    departures: pd.DataFrame
+    fixes: list[Fix]
+    failed_examples: list[Example]
+    healthy_examples: list[Example]
+
+
+def diagnose(scope: Scope) -> Diagnosis:
+    """Diagnose the traces of a scope."""
+    outcomes, everyone = judge.outcomes(scope), judge.outcomes(scope.whole).table
+    runs, patterns = outcomes.table, workspace_patterns(scope)
+    facts = facts_of(scope, patterns)
+    gaps = wider = contrast(facts, runs)
+    healthy = runs.filter(~pc.field("failed"))
+    if healthy.num_rows < _FEWEST_HEALTHY and runs.num_rows < everyone.num_rows:
+        both = pa.concat_tables([runs.filter(runs["failed"]), everyone.filter(~pc.field("failed"))])
+        wider = contrast(facts_of(scope.among(both), patterns), both)
+    # Where rules flagged the runs, the rule already says what went wrong.
+    labelled = runs if outcomes.source == "label" else runs.slice(0, 0)
+    compared, departed = departures(scope, labelled, everyone)
+    findings = to_frame(judge.finding_summary(scope))
+    checks = scope.snapshot.settings.checks
+    return Diagnosis(
+        source=outcomes.source,
+        totals=rate_of(runs) | _usage(scope),
+        overall=rate_of(everyone),
+        actions=by_action(scope, runs),
+        timeline=by_period(scope, runs),
+        affected=_affected(facts, gaps, runs),
+        findings=findings.assign(title=[describe(code, checks).title for code in findings.code]),
+        contrast=wider,
+        contrasted_with="these" if wider is gaps else "workspace",
+        compared=compared,
+        departures=departed,
+        fixes=rank_fixes(scope, outcomes, facts, gaps),
+        failed_examples=typical_runs(scope, runs, failed=True, most=2),
+        healthy_examples=typical_runs(scope, runs, failed=False, most=1),
+    )
+
+
+def _usage(scope: Scope) -> dict[str, Any]:
+    totals: dict[str, Any] = scope.query(
+        """
+        select min(start_time) as first, max(start_time) as last,
+            count(distinct user_id) as users, median(duration_ms) as median_ms,
+            sum(cost * weight) as cost, count(cost) as priced,
+            count(*) filter (outcome is not null) as labelled,
+            count(*) filter (failed and errors = 0) as silent, bool_or(weight != 1) as sampled
+        from traces join runs using (trace_id, weight)
+        """,
+        runs=judge.outcomes(scope).table,
+    ).to_pylist()[0]
+    return totals
+
+
+def _affected(facts: pa.Table, gaps: pd.DataFrame, runs: pa.Table) -> pd.DataFrame:
+    raised = gaps[(gaps.kind == "dimension") & gaps.clear & (gaps.gap > 0)]
+    keys = raised[["subject", "value"]].head(_MOST_AFFECTED)
+    members = facts.filter(pc.field("kind") == "dimension").drop_columns("kind")
+    members = members.filter(pc.is_in(members["subject"], pa.array(keys.subject, pa.string())))
+    return keys.merge(rates_by(runs, members))

@@ -1,0 +1,1 @@
+"""Reports: notebooks run by Papermill, and the HTML that they show."""

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 from agentlab.loaders.redaction.keys import PROPER_NAME, WEAK, Keys, is_named, kind_of
 from agentlab.loaders.redaction.view import QUOTE, VALUE_AFTER, Found, depth
 
-_KEY_REVERSED = re.compile(r"""[:=] ?(["']\\*)?\**([\w.-]+(?: [\w.-]+){0,3})""")
-_WEAK_KEY = re.compile(rf"""(?:{"|".join(WEAK)}|Name|City)\\*["'*]* ?[:=]""")
+_KEY_REVERSED = re.compile(r"""[:=] *(["']\\*)?\**([\w.-]+(?: [\w.-]+){0,3})""")
+_WEAK_KEY = re.compile(rf"""(?:{"|".join(WEAK)}|Name|City)\\*["'*]* *[:=]""")
 _OPENING = re.compile(r"""(?:\*\*(?= ))?[ \t]*+(?:(\\*+["'])|([{\[])|(\r?\n))?""")
 _QUOTED_OPENING = re.compile(r"""\s*+(?:(\\*+["'])|([{\[])|(\n))?""")
 # What follows a quote that ends a JSON string.
@@ -23,8 +23,10 @@ _TOKEN = re.compile(
     r"""(?P<quote>(?<!\\)\\*+["'])|(?P<open>[{\[])|(?P<close>[}\]])"""
     r"|(?P<number>-?\d++(?:\.\d++)?)|(?P<word>\w++)"
 )
+_LETTER = re.compile(r"\w")
 _COLON = re.compile(r"\s*[:=]")
 _LINE = re.compile(r"([ \t]*+)([-*] )?(?:\**([\w -]{1,40}?)\**:\**(?: +|(?=\r?\n)))?[^\n]*+\n?")
+_FIGURE = re.compile(r"\+?\d++(?![.)] )")  # not the number of an item in a list
 _BRACKET = re.compile(r"[{}()]")
 _SCHEME = re.compile(r"(?i)(?:bearer|basic|token) ")
 _BUSINESS = re.compile(r"(?i)rating|price|cuisine|stars|hours|review|评分|价格|人均|营业|门票")
@@ -54,7 +56,8 @@ _BARE = {
         "ID": _CODE,
         "CARD": _CODE,
         "ACCOUNT": _CODE,
-        "SECRET": r"(?!https?:)(?i:(?:bearer|basic|token) )?(?:[^\s\"'\\,;&<>()\[\]{}`\x80-\uffff]{1,4096}+"
+        "SECRET": r"(?!https?:)(?i:(?:bearer|basic|token) )?"
+        r"(?:[^\s\"'\\,;&<>()\[\]{}`\x80-\uffff]{1,4096}+"
         r"(?:(?<![a-z.:])|(?![ (\[]|, ))|(?=[a-z]*\d)\w{4,200}+)",
         "PRIVATE": rf"{_UNTIL % ('', ',)')}{{1,200}}(?<![\s.'])",
     }.items()
@@ -101,7 +104,7 @@ class FieldReader:
 
     def _key(self, end: int) -> _Key | None:
         match = _KEY_REVERSED.match(self._text[max(0, end - 100) : end][::-1])
-        return match and _Key(match[2][::-1], (match[1] or "")[::-1], end)
+        return match and _Key(match[2][::-1].lstrip("-. "), (match[1] or "")[::-1], end)
 
     def _value(self, key: _Key, sort: str | None) -> Iterator[tuple[Found, str]]:
         opening = (_QUOTED_OPENING if key.quote else _OPENING).match(self._text, key.end)
@@ -144,12 +147,13 @@ class FieldReader:
             level = depth(len(quote) - 1)
             for match in QUOTE.finditer(text, start):
                 if (found := depth(len(match[1]))) <= level:
-                    return match.end() - 2**found
+                    return match.end() - (1 << found)
         else:
             for match in _ANY_QUOTE.finditer(text, start):
                 if match[2] == '"' and _CLOSED.match(text, match.end()):
                     return match.start()
-                if match[2] == "'" and not text[match.end() : match.end() + 1].isalnum():
+                is_inside = text[match.start() - 1].isalpha() and _LETTER.match(text, match.end())
+                if match[2] == "'" and not is_inside:
                     return match.start()
         return len(text)
 
@@ -197,8 +201,7 @@ class FieldReader:
                     yield from self._value(_Key(line[3], "", end), member)
             elif first or nested or line[2]:
                 start = line.end(2) if line[2] else line.end(1)
-                listed = sort and (line[2] and is_named(sort) or text[start:][:1].isdigit())
-                if listed and not re.match(r"\d+[.)] ", text[start : start + 5]):
+                if (line[2] and sort and is_named(sort)) or _FIGURE.match(text, start):
                     yield from self._bare(start, sort)
             else:
                 break
@@ -207,7 +210,7 @@ class FieldReader:
 
     def _column(self, key: _Key) -> int:
         """Count the spaces and dashes that start a key's line."""
-        line = self._text[max(0, key.end - 200) : key.end].rpartition("\n")[2]
+        line = re.split(r"[\n\"']", self._text[max(0, key.end - 200) : key.end])[-1]
         return len(line) - len(line.lstrip(" -"))
 
     def _weak_values(self) -> Iterator[tuple[Found, str]]:

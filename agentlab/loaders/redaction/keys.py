@@ -27,7 +27,8 @@ _KEYS = {
     "PHONE": f"(?:(?:tele|cell|mobile)?_phone|mobile|tel|fax|msisdn|whatsapp){_NUMBER}?s?"
     "|contact_number|(?:电话|手机)(?:号码?)?|联系方式",
     "DOB": "dob|date_of_birth|birth_(?:date|day)|生日|出生(?:日期|年月日?)",
-    "ID": f"(?:ssn|social_security|passport|national_id|id_card|id_number|tax_id|drivers?_licen[cs]e){_NUMBER}?"
+    "ID": f"(?:ssn|social_security|passport|national_id|id_card|id_number|tax_id"
+    f"|drivers?_licen[cs]e){_NUMBER}?"
     "|(?:身份证|护照|证件)(?:号码?)?",
     "CARD": f"(?:credit|debit|bank)_card|(?:card|cc){_NUMBER}|卡号|银行卡",
     "ACCOUNT": f"iban|bank_account|account{_NUMBER}|银行账号",
@@ -78,7 +79,8 @@ _VALUES = {
 _NAMED = "!"
 _FITS = {sort: re.compile(shape, re.DOTALL) for sort, (_, shape) in _VALUES.items()}
 _BLANK = re.compile(
-    r"(?i:none|null|nil|n/a|nan|true|false|unknown|undefined|not \w+|str|string|\W*redacted\W*)|[\W_]*"
+    r"(?i:none|null|nil|n/a|nan|true|false|unknown|undefined|not \w+|str|string)"
+    r"|\W*(?i:redacted)\W*|[\W_]*"
 )
 _SORTS = {
     sort: re.compile(f"(?:^|_|(?=[^ -~]))(?:{words.replace('_', '_?')})$")
@@ -111,7 +113,7 @@ class Keys:
         self._own = re.compile(f"(?i)(?<![a-z0-9_-])(?:{_gaps('|'.join(own) or '(?!)')})$")
         self.sort = lru_cache(maxsize=1 << 14)(self._sort)
         words = "|".join(words for sort, words in _KEYS.items() if sort != "TOKEN")
-        end = any_spelling(r"""\d?\\*["'*]* ?(?:[:=]|：)""")
+        end = any_spelling(r"""\d?\\*["'*]* *(?:[:=]|：)""")
         #: An RE2 pattern that ends at the colon or equals sign after each name of interest.
         self.hint = f"(?i:(?:{any_spelling(_gaps('|'.join([words, *own])))})_?{end})"
         #: The same for names that matter only if a certain value follows, and its start.

@@ -47,28 +47,32 @@ def _logins_and_emails(text: str) -> Iterator[Found]:
 
 _SHAPES = {
     "citizen": r"[1-8]\d{5} ?(?:19|20)\d\d[01]\d[0-3]\d ?\d{3}[\dXx]",
-    "card": r"(?:[3-6]\d|2[2-7])\d\d(?:\d{10,15}|(?:[ -]\d{4}){3}(?:[ -]\d{3})?|[ -]\d{6}[ -]\d{4,5})",
+    "card": r"(?:[3-6]\d|2[2-7])\d\d"
+    r"(?:\d{10,15}|(?:[ -]\d{4}){3}(?:[ -]\d{3})?|[ -]\d{6}[ -]\d{4,5})",
     "social": r"[0-8]\d\d-\d\d-\d{4}",
-    "mobile": r"(?:\(?(?:\+|00)?86\)?[ -]?)?1[3-9]\d[ -]?\d{4}[ -]?\d{4}",
+    "mobile": r"(?:(?:\(\+?86\)|(?:\+|00)?86)[ -]?)?1[3-9]\d[ -]?\d{4}[ -]?\d{4}",
     "american": r"(?:\+?1[ .-]?)?(?:\(\d{3}\)[ -]?\d{3}[ .-]?|\d{3}-\d{3}-|\d{3}\.\d{3}\."
     r"|[2-9]\d\d \d{3}[ -])\d{4}|\+1[ .-]?\d{10}",
     # Up to eleven digits and the rest of their group, so that a number after it is left alone.
-    "international": r"(?:\(?\+[1-9]|00[1-9]\d?\d?[ -]\d)(?:(?:\)? ?\(|\)?[ .-]?)\d){7,10}\d{0,4}",
+    "international": r"(?:\+[1-9]|\(\+\d{1,3}\) ?\d|00[1-9]\d?\d?[ -]\d)"
+    r"(?:(?:\)? ?\(|\)?[ .-]?)\d){7,10}\d{0,4}",
     "national": r"(?:\(0[1-9]\d{0,3}\) ?|0[1-9]\d{0,3}[ /-])\d{3,4}[ -]?\d{3,4}"
     r"|0[1-9](?:[ .-]\d\d){4}|0[1-9]\d[ -]\d{3}[ -]\d\d[ -]\d\d|\(\d\d\) ?\d{4,5}-\d{4}",
 }
 _NUMBER = re.compile(
     # Not a part of a word, a decimal, a UUID or a longer reference.
-    r"(?=[\d+(])(?<![0-9A-Za-z_])(?<!\d\.)(?<![0-9A-Za-z]-)(?:{})(?![0-9A-Za-z]|[.:-]\d)".format(
+    r"(?=[\d+(])(?<![0-9A-Za-z_])(?<!\d\.)(?<![0-9A-Za-z]-)(?:{})"
+    r"(?:(?=x\d+\b)|(?![0-9A-Za-z]|[.:-]\d))".format(
         "|".join(f"(?P<{name}>{shape})" for name, shape in _SHAPES.items())
     ),
     re.ASCII,
 )
 _NOT_PERSONAL = re.compile(
-    r"(?:(?:order|tracking|invoice|item|product|sku|transaction|reference|ticket|serial|isbn|imei"
-    r"|amount|total|balance|price|duration|latency|elapsed|time|timestamp|nano|size|bytes|seed|_ns)"
-    r"s?(?:[ _-]?(?:ids?|no|number|num|code))?(?: is)?|单号|订单号?|编号|流水号|金额)"
-    r"""[\s"'\\:=#.\[是为]*\Z|[$€£¥￥]\Z""",
+    r"(?:(?:order|tracking|invoice|sku|serial|imei|timestamp|amount|duration)s?(?: is)?"
+    # Everyday words count only as keys, or before "number" and the like.
+    r"|(?:order|tracking|invoice|serial|item|product|transaction|reference|ticket|total|balance"
+    r"""|price|latency|time|nano|size|bytes|seed|_ns)s?(?:[ _-]?(?:ids?|no|num|number|code)"""
+    r"""(?: is)?|(?=["'\\=]))|单号|订单|编号|流水号|金额)[\s"'\\:=#.\[是为]*\Z|[$€£¥￥]\Z""",
     re.IGNORECASE,
 )
 
@@ -185,7 +189,8 @@ _CLOUD_KEY = "A[KS]IA[0-9A-Z]{16}"
 _BEARER = "(?:[Bb]earer|BEARER) "
 _PRIVATE_KEY = "-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
 _SECRET = re.compile(
-    rf"{_START}((?:{_KEY_PREFIX})(?=[a-z_-]{{0,64}}[0-9A-Z])[\w-]{{16,}}+(?:\.[\w-]{{16,}}+)?"
+    rf"{_START}((?:{_KEY_PREFIX})(?=[a-z_-]{{0,64}}(?:[0-9A-Z]|[a-z]{{20}}))"
+    rf"[\w-]{{16,}}+(?:\.[\w-]{{16,}}+)?"
     rf"|{_CLOUD_KEY}\b|(?<![_-])eyJ[\w-]{{8,}}+\.[\w-]{{2,}}+\.[\w-]*+)"
     rf"|{_BEARER}(?=[A-Z]?[a-z._-]{{0,64}}\d|[\w.-]{{20}})([\w~+/-]{{3}}[\w.~+/-]{{4,}}[\w~+/-]=*)"
     rf"|({_PRIVATE_KEY}(?:[\w\s+/=:,]|-(?!-))*+(?:-----END [A-Z ]{{0,40}}-----)?)",
@@ -203,7 +208,7 @@ EMAIL_HINT = r"@[A-Za-z0-9-]+\.[A-Za-z0-9]"
 #: Each finder by its hint. Of two that find the same span, the earlier names its kind.
 FINDERS: dict[str, Finder] = {
     rf"{EMAIL_HINT}|:\\*/\\*/[^\s/:@]*:[^\s/\"]+@": _logins_and_emails,
-    rf"{_EDGE}(?:{'|'.join(_SHAPES.values())})\b": _numbers,
+    rf"{_EDGE}(?:{'|'.join(_SHAPES.values())})(?:\b|x\d)": _numbers,
     _IBAN_HINT: _ibans,
     rf"{_EDGE}(?:(?:{_KEY_PREFIX})[\w-]{{8}}|A[KS]IA|eyJ[\w-]+\.)|{_BEARER}|PRIVATE KEY": _secrets,
     any_spelling(rf"(?i:(?:{_PHONE_CUE}){_PHONE_LINK}*\+?\d[\d -]{{6}}|{_PASSWORD_CUE})"): _cued,

@@ -146,7 +146,7 @@ class _Uses:
             self.traces, self.rows = np.divmod(pairs, len(messages))
 
     def redirect(self, spans: pa.Table, pairs: Any, copies: pa.Table) -> tuple[pa.Table, pa.Table]:
-        """Point some pairs at copies of their messages, and drop the originals that lose all use."""
+        """Point some pairs at copies of their messages, and drop originals left unused."""
         old = self._messages["message_id"].to_numpy()
         targets = old[self.rows]
         targets[pairs] = copies["message_id"].to_numpy()

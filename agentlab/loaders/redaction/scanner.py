@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import re2
+import re2  # type: ignore[import-untyped]
 
 from agentlab.errors import AgentlabError
 from agentlab.loaders.redaction import echoes, patterns
@@ -20,6 +20,8 @@ from agentlab.loaders.redaction.view import DISGUISED, Found, Swap, View
 from agentlab.settings import Settings
 
 _FINDERS = list(patterns.FINDERS.values())
+# A block of a long text is read with its surroundings: enough for a cue and for a private key.
+_BEFORE, _BLOCK, _AFTER = 256, 1 << 16, 1 << 14
 _SUFFIX = re.compile(SUFFIX)
 _UNQUOTED = re.compile(r'[^"\\]+')
 _RECOGNISED = {
@@ -68,15 +70,14 @@ class Scanner:
     def redact(self, text: str, field: str = "", sort: str | None = None) -> Redacted:
         """Redact a text, which may be the value of a field of a given sort."""
         view = View(text)
-        hinted = sorted(_hint_set(self._field_hint).Match(view.text) or ())
-        # Shapes come first, so that a value has the same kind in a field as in a sentence.
+        found, has_fields = self._shapes(view.text)
         sorts: dict[Found, str] = {}
-        found = [span for n in hinted if n < len(_FINDERS) for span in _FINDERS[n](view.text)]
         if field:
             sorts.update(FieldReader(view.text, self.keys).whole(field, sort))
-        if len(_FINDERS) in hinted:
+        if has_fields:
             hints = _compile(self._field_hint).finditer(view.text)
             sorts.update(FieldReader(view.text, self.keys).read(hints))
+        # Shapes come first, so that a value has the same kind in a field as in a sentence.
         spans = _disjoint(view.text, [*found, *sorts, *self._recognise(view.text)])
         known: echoes.Known = {}
         for span in sorts.keys() & set(spans).difference(found):
@@ -94,6 +95,23 @@ class Scanner:
             return []
         view = View(text)
         return self._replace(view, _disjoint(view.text, echoes.find(view.text, known)))
+
+    def _shapes(self, text: str) -> tuple[list[Found], bool]:
+        """Run each finder on the blocks that hint at it, and tell whether any hints at fields."""
+        found, has_fields = [], False
+        for block in range(0, len(text), _BLOCK):
+            offset = max(0, block - _BEFORE)
+            part = text[offset : block + _BLOCK + _AFTER]
+            for n in sorted(_hint_set(self._field_hint).Match(part) or ()):
+                if n == len(_FINDERS):
+                    has_fields = True
+                    continue
+                found += [
+                    Found(offset + start, offset + end, kind)
+                    for start, end, kind in _FINDERS[n](part)
+                    if block <= offset + start < block + _BLOCK
+                ]
+        return found, has_fields
 
     def _replace(self, view: View, spans: list[Found]) -> list[Swap]:
         words = (self.pseudonym(kind, view.text[start:end]) for start, end, kind in spans)

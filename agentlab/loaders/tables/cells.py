@@ -45,7 +45,8 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 def text(cell: Any) -> str | None:
     """Read a cell as text. A whole number has no decimals, even from a column of floats."""
     if isinstance(cell, str):
-        return cell.strip() or None
+        # macOS and web pages write the same words with other code points.
+        return unicodedata.normalize("NFC", cell).replace("\xa0", " ").strip() or None
     cell = plain(cell)
     return as_text(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
 
@@ -55,9 +56,9 @@ def identifier(cell: Any) -> str | None:
     is_rounded = isinstance(cell, float) and abs(cell) >= 2**53
     if is_rounded or (isinstance(cell, str) and re.fullmatch(r"\d[.,]\d+E\+\d\d", cell)):
         raise AgentlabError(f"the id {cell} has lost digits; export its column as text")
-    result = text(cell)
+    result = cell.strip() or None if isinstance(cell, str) else text(cell)
     # pandas writes whole numbers so when their column has gaps.
-    return result.removesuffix(".0") if result and result[:-2].isdigit() else result
+    return re.sub(r"^(\d+)[.,]0$", r"\1", result) if result and result[-1] == "0" else result
 
 
 def plain(cell: Any) -> Any:
@@ -128,31 +129,36 @@ class Spelling:
         return values.number(float(digits) * NUMBERS[name].get(unit, 1))
 
     def outcome(self, cell: Any) -> str | None:
-        """Read success, partial or failure."""
+        """Read success, partial or failure. Any other value comes back as its text."""
         try:
             is_number = isinstance(cell, str) and _split(cell)[0]
             return values.outcome(self.number("outcome", cell) if is_number else cell)
-        except AgentlabError as error:
-            raise AgentlabError(f"{error}: {str(cell)[:40]!r}") from None
+        except AgentlabError:
+            return text(cell)
 
     def time(self, name: str, cell: Any) -> datetime | None:
         """Read a time, which is in UTC unless it has a zone."""
         if cell is None or (isinstance(cell, str) and _MISSING.fullmatch(cell.strip())):
             return None
-        serial = values.number(cell.replace(",", ".") if isinstance(cell, str) else cell)
-        if serial and 20_000 < serial < 80_000:  # days, from 1954 to 2119
-            return _SPREADSHEET_EPOCH + timedelta(seconds=round(serial * 86400, 3))
         try:
-            microseconds = values.microseconds(str(cell) if type(cell) is date else cell)
-        except AgentlabError:
-            try:
-                microseconds = values.microseconds(self._written_time(str(cell)))
-            except (ValueError, OverflowError, Warning):
-                raise AgentlabError(
-                    f"the {name} {str(cell)[:40]!r} is not a time; write it as 2026-03-01 10:00:00, "
-                    "with +08:00 after it for a zone other than UTC"
-                ) from None
+            microseconds = self._microseconds(cell)
+        except (ValueError, OverflowError, Warning):
+            raise AgentlabError(
+                f"the {name} {str(cell)[:40]!r} is not a time; write it as 2026-03-01 10:00:00, "
+                "with +08:00 after it for a zone other than UTC"
+            ) from None
         return None if microseconds is None else _EPOCH + timedelta(microseconds=microseconds)
+
+    def _microseconds(self, cell: Any) -> int | None:
+        number = values.number(cell.replace(",", ".") if isinstance(cell, str) else cell)
+        if number and 20_000 < number < 80_000:  # a spreadsheet's days, from 1954 to 2119
+            cell = _SPREADSHEET_EPOCH + timedelta(seconds=round(number * 86400, 3))
+        elif number and (number < 1e8 or 2e13 < number < 2.1e13):  # no epoch of our times
+            cell = datetime.fromisoformat(re.sub(r"(?<=^\d{8})(?=\d)", "T", f"{number:.0f}"))
+        try:
+            return values.microseconds(str(cell) if type(cell) is date else cell)
+        except AgentlabError:
+            return values.microseconds(self._written_time(str(cell)))
 
     def _written_time(self, cell: str) -> datetime:
         from dateutil import parser

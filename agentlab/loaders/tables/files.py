@@ -1,10 +1,8 @@
 """DataFrames and files as a header and numbered rows of cells."""
 
 import csv
-import gzip
 import io
 import re
-import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -15,6 +13,8 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from agentlab.errors import AgentlabError
+from agentlab.loaders import limits
+from agentlab.loaders.framing import Stream
 from agentlab.loaders.tables import names
 
 #: A line number, and the cells there or the reason why there are none.
@@ -28,7 +28,6 @@ _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _DELIMITERS = "\x1f,;\t|"
 _HEAD_ROWS = 50
 _BATCH_ROWS = 1024
-_LONGEST_CELL = 256 << 20
 _TOTAL = re.compile(r"(?i)(?:grand |sub)?(?:totals?|sum|summe|gesamt|合计|总计|小计|汇总)\W*")
 _FIGURE = re.compile(r"[\d\W]*\d[\d\W]*(?:e[+-]?\d+)?")
 
@@ -73,13 +72,13 @@ def open_table(source: Any, rate: Rate) -> Table:
         return _parquet(source)
     if magic in _WORKBOOKS:
         return _workbook(source, rate)
-    opener = gzip.open if magic.startswith(b"\x1f\x8b") else open
-    options = [(partial(_csv_file, opener, source, d), d) for d in _DELIMITERS]
-    return max((_locate(rows, rate, d) for rows, d in options), key=lambda pair: pair[0])[1]
+    readings = (_locate(partial(_csv_file, source, d), rate, d) for d in _DELIMITERS)
+    return max(readings, key=lambda pair: pair[0])[1]
 
 
 def _is_names(cells: Sequence[str]) -> bool:
-    return len(cells) > 1 and all(len(cell) < 40 and not cell.endswith(".") for cell in cells)
+    is_terse = all(len(cell) < 40 and not cell.endswith(".") for cell in cells)
+    return is_terse and len(_filled(cells)) > 1
 
 
 def _frame(frame: Any) -> Table:
@@ -123,15 +122,19 @@ def _workbook(path: Path, rate: Rate) -> Table:
         with path.open("rb") as file:
             book = CalamineWorkbook.from_filelike(file)
             sheets = {
-                sheet.name: book.get_sheet_by_name(sheet.name).to_python(skip_empty_area=False)
+                sheet.name: book.get_sheet_by_name(sheet.name, load_merged_cells=False)
                 for sheet in book.sheets_metadata
                 if sheet.visible == SheetVisibleEnum.Visible
             }
     except CalamineError as error:
         raise _damaged("Excel", error) from None
-    found = {name: _locate(partial(enumerate, rows, 1), rate) for name, rows in sheets.items()}
+    found = {
+        name: _locate(partial(enumerate, sheet.to_python(skip_empty_area=False), 1), rate)
+        for name, sheet in sheets.items()
+    }
     best = max(found.values(), key=lambda pair: pair[0], default=_locate(list, rate))
-    rivals = [name for name, (rank, _) in found.items() if rank[0] and rank[0] == best[0][0]]
+    # One familiar word in a sheet of notes does not make it a rival.
+    rivals = [name for name, (rank, _) in found.items() if rank[0] >= min(2, best[0][0] or 1)]
     if len(rivals) > 1:
         raise AgentlabError(
             f"The sheets {names.listed(rivals)} each hold such a table. Load one at a time, with "
@@ -144,20 +147,38 @@ def _damaged(kind: str, error: Exception) -> AgentlabError:
     return AgentlabError(f"This is not a whole {kind} file ({error}). Export or copy it again.")
 
 
-def _csv_file(opener: Callable[..., Any], path: Path, delimiter: str) -> Iterator[Row]:
+class _Bytes(io.RawIOBase):
+    """Lets a text reader share the gzip handling and the limits of the other formats."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._stream.read(len(buffer))
+        if not data and self._stream.damage:
+            raise self._stream.damage
+        buffer[: len(data)] = data
+        return len(data)
+
+
+def _csv_file(path: Path, delimiter: str) -> Iterator[Row]:
     try:
-        with opener(path, "rt", encoding="utf-8-sig", newline="") as file:
-            yield from _csv_rows(file, delimiter)
+        with path.open("rb") as file:
+            text = io.TextIOWrapper(
+                io.BufferedReader(_Bytes(Stream(file))), "utf-8-sig", newline=""
+            )
+            yield from _csv_rows(text, delimiter)
     except UnicodeDecodeError:
         raise AgentlabError(
             'The file is not UTF-8 text. In Excel, save it as "CSV UTF-8" or as xlsx.'
         ) from None
-    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise _damaged("gzip", error) from None
 
 
 def _csv_rows(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
-    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
+    csv.field_size_limit(max(csv.field_size_limit(), limits.RECORD_BYTES))
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     while True:
         line = reader.line_num + 1

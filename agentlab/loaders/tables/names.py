@@ -16,6 +16,8 @@ Fields = Mapping[str, str] | None
 
 _CONVERSATION = "session_id thread_id chat_id dialogue_id dialog_id conv_id session 会话id 对话id"
 _OUTCOME = " ".join([*OUTCOME_FIELDS, "pass pass_fail 是否成功 是否解决 是否通过 成功"])
+#: Columns that hold the outcome only if their values say so.
+VAGUE_IN_CHINESE = ("结果", "标签", "结论")
 _RUN = "run_id id request_id trace run 追踪id 编号"
 _SHARED = {
     "start_time": "timestamp started_at start created_at create_time created datetime date time ts "
@@ -55,7 +57,8 @@ STEPS: Vocabulary = {
     **dict.fromkeys(schema.STEP.names, ""),
     "trace_id": f"run_id trace run request_id 追踪id conversation_id {_CONVERSATION} id",
     "step_id": "span_id observation_id 步骤id id",
-    "parent_id": "parent_span_id parent_step_id parent_run_id parent_observation_id parent 父步骤id",
+    "parent_id": "parent_span_id parent_step_id parent_run_id parent_observation_id parent "
+    "父步骤id",
     "position": "step step_index step_number step_no turn turn_index sequence seq 步骤 步骤序号",
     "kind": "step_type span_kind span_type run_type step_kind type role speaker 类型 步骤类型 角色",
     "name": "step_name span_name operation 名称 步骤名称",
@@ -75,9 +78,10 @@ STEPS: Vocabulary = {
 STEPS = {name: others for name, others in STEPS.items() if name != "prompt"}
 LABELS: Vocabulary = {
     "trace_id": _RUN,
-    "outcome": " ".join([_OUTCOME, *VAGUE_OUTCOME_FIELDS, "status 结果 标签 结论"]),
+    "outcome": " ".join([_OUTCOME, *VAGUE_OUTCOME_FIELDS, *VAGUE_IN_CHINESE, "status"]),
     "score": "rating 分数 评分 得分",
-    "faulty_step": "faulty_step_id failed_step root_cause_step error_step step_id 出错步骤 问题步骤",
+    "faulty_step": "faulty_step_id failed_step root_cause_step error_step step_id "
+    "出错步骤 问题步骤",
     "note": "notes comment comments remark remarks 备注 说明",
 }
 _SYNONYMS = {"id": "trace_id", "timestamp": "start_time"}  # as the plain format spells them

@@ -13,7 +13,7 @@ from agentlab.loaders.tables import names
 from agentlab.loaders.tables.files import Row, Table, open_table
 from agentlab.loaders.tables.rows import typed_rows
 from agentlab.loaders.text import decode
-from agentlab.schema import LABELS
+from agentlab.schema import LABELS, OUTCOMES
 
 
 def labels(source: Any, fields: names.Fields = None) -> pa.Table:
@@ -66,10 +66,16 @@ def _rows(table: Table, chosen: Mapping[str, str]) -> Iterator[dict[str, Any]]:
     for line, row in typed_rows(table, names.match(table.header, names.LABELS, chosen)):
         if isinstance(row, Exception):
             raise AgentlabError(f"Line {line}: {row}")
-        if row[0].keys() - {"trace_id"}:
-            if "trace_id" not in row[0]:
+        label = row[0]
+        if label.get("outcome") not in (None, *OUTCOMES):
+            raise AgentlabError(
+                f"Line {line}: the outcome is {label['outcome'][:40]!r}; use success, partial, "
+                "failure, pass, fail, true, false or a number up to 1"
+            )
+        if label.keys() - {"trace_id"}:
+            if "trace_id" not in label:
                 raise AgentlabError(f"Line {line} has a label but no trace id")
-            yield row[0]
+            yield label
 
 
 def _open(source: Any, chosen: Mapping[str, str]) -> Table:
@@ -79,6 +85,8 @@ def _open(source: Any, chosen: Mapping[str, str]) -> Table:
         with path.open("rb") as file:
             is_json = file.read(1024).lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"{", b"["))
         return _json(path, chosen) if is_json else open_table(path, rate)
+    if hasattr(source, "to_pandas"):  # Arrow, Polars
+        source = source.to_pandas()
     if hasattr(source, "columns"):
         return open_table(source, rate)
     if hasattr(source, "items"):  # a dict, or a Series

@@ -8,41 +8,26 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from xxhash import xxh3_64_hexdigest
-
 from agentlab.errors import AgentlabError
 from agentlab.loaders import values
 from agentlab.loaders.dialects.base import Fields as SpanFields
 from agentlab.loaders.model import Row
+from agentlab.loaders.steps.context import joined
 from agentlab.loaders.steps.wrappers import read_wrapper
 from agentlab.loaders.tables import cells, names
 from agentlab.loaders.tables.files import Table, open_table
 from agentlab.loaders.tables.rows import Record, typed_rows
-from agentlab.loaders.text import encode, parsed
+from agentlab.loaders.tables.steps import kind_of, step
+from agentlab.loaders.text import parsed
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _PHOENIX = "context.span_id"
-_KIND_WORDS = {
-    "user": "user human customer 用户 客户",
-    "llm": "llm generation model chat completion assistant ai bot 模型 助手 客服",
-    "tool": "tool toolcall tooluse function functioncall action 工具 工具调用",
-    "retrieval": "retrieval retriever retrieve rag 检索",
-    "plan": "plan planning planner 规划",
-    "agent": "agent 智能体",
-    "other": "other chain span event system embedding reranker guardrail evaluator prompt parser",
-}
-_KINDS = {word: kind for kind, words in _KIND_WORDS.items() for word in words.split()}
-_STATUS_WORDS = {
-    "ok": "unset default debug warning completed complete done",
-    "error": "exception timeout timedout err 错误 超时",
-    "skipped": "skipped skip cancelled canceled pending 跳过",
-}
-_STATUSES = {word: status for status, words in _STATUS_WORDS.items() for word in words.split()}
 # What traces() and steps() work out, which would otherwise come back as tags or attributes.
 _DERIVED = {"request", "path", "steps", "llm_calls", "tool_calls", "errors"}
 _DERIVED |= {"depth", "in_tool", "inherited", "prompt"}
+_RESULTS = set(names.VAGUE_IN_CHINESE)
 _SAMPLE_ROWS = 200
 
 
@@ -109,12 +94,11 @@ def adapt(record: Record, fields: names.Fields = None) -> Record | None:
 def _layouts(
     header: tuple[str, ...], chosen: tuple[tuple[str, str], ...]
 ) -> tuple[dict[str, int], dict[str, int]]:
-    """Return the columns as those of runs and as those of steps, where they are enough."""
+    """Return the columns as those of runs and as those of steps, where they could be enough."""
     runs = names.match(header, names.RUNS, dict(chosen))
     steps = names.match(header, names.STEPS, dict(chosen))
     is_runs = not runs.keys().isdisjoint(("query", "messages"))
-    marks = ("step_id", "parent_id", "position", "kind", "tool")
-    is_steps = "trace_id" in steps and "messages" not in runs and not steps.keys().isdisjoint(marks)
+    is_steps = "trace_id" in steps and "messages" not in runs and steps.keys() - names.RUNS.keys()
     return runs if is_runs else {}, steps if is_steps else {}
 
 
@@ -127,22 +111,24 @@ def _rate(header: Sequence[str], chosen: Mapping[str, str]) -> int:
 def _columns(table: Table, chosen: Mapping[str, str]) -> dict[str, int]:
     """Choose between reading the rows as runs and as steps."""
     runs, steps = _layouts(tuple(table.header), tuple(chosen.items()))
-    if not runs or not steps or not chosen.keys() <= names.RUNS.keys():
+    if chosen.keys() - names.RUNS.keys():
         return steps or runs
-    return steps if "query" not in chosen and _has_steps(table, runs, steps) else runs
+    return steps if steps and "query" not in chosen and _has_steps(table, steps) else runs
 
 
-def _has_steps(table: Table, runs: Mapping[str, int], steps: Mapping[str, int]) -> bool:
-    """A "type", a "turn" or a "tool" may describe a whole run, so the values must tell."""
-    if "parent_id" in steps or ("step_id" in steps and table.header[steps["step_id"]] != "id"):
+def _has_steps(table: Table, steps: Mapping[str, int]) -> bool:
+    """An "id", a "type", a "turn" or a "tool" may describe a whole run, so more must tell."""
+    if "query" in steps and "input" not in steps:
+        return False
+    if "parent_id" in steps:
+        return True
+    if "step_id" in steps and names.squash(table.header[steps["step_id"]]) != "id":
         return True
     if "kind" not in steps:
-        is_dialogue = names.squash(table.header[runs["query"]]) not in ("input", "inputs")
-        return not is_dialogue and not steps.keys().isdisjoint(("position", "tool"))
+        return "tool" in steps and not steps.keys().isdisjoint(("position", "input", "output"))
     sample = islice(table.read([steps["kind"]]), _SAMPLE_ROWS)
-    kinds = [names.squash(str(row[0])) for _, row in sample if not isinstance(row, Exception)]
-    known = sum(kind in _KINDS for kind in kinds) > len(kinds) / 2
-    return known and ("query" not in steps or "input" in steps)
+    kinds = [kind_of(str(row[0])) for _, row in sample if not isinstance(row, Exception)]
+    return kinds.count(None) < len(kinds) / 2
 
 
 def _converted(
@@ -150,7 +136,8 @@ def _converted(
 ) -> Iterator[tuple[int, Record | Exception]]:
     is_steps = not columns.keys() <= names.RUNS.keys()
     is_ours = {"path", "llm_calls"} <= {*table.header} or {"position", "depth"} <= {*table.header}
-    if {"bookmarked", "sessionid"} <= set(map(names.squash, table.header)):
+    is_langfuse = {"bookmarked", "sessionid"} <= set(map(names.squash, table.header))
+    if is_langfuse:
         table, columns = _from_langfuse(table, columns)
     for line, row in typed_rows(table, columns):
         try:
@@ -162,8 +149,13 @@ def _converted(
                 for name, cell in others.items()
                 if not (is_ours and name in _DERIVED) and (value := _extra(cell)) is not None
             }
+            for name in others.keys() & _RESULTS:
+                if values.is_outcome_word(others[name]):
+                    known.setdefault("outcome", others.pop(name))
+            if is_langfuse and isinstance(metadata := known.get("metadata"), dict):
+                known["tags"] = metadata | {"tags": joined(known.get("tags"))}
             _set_times(known)
-            yield line, others | (_step(known, counts) if is_steps else _run(known))
+            yield line, others | (step(known, counts) if is_steps else _run(known))
         except AgentlabError as error:
             yield line, error
 
@@ -203,48 +195,6 @@ def _spoken(query: str | None, answer: str | None) -> tuple[str | None, str | No
     given, made = cells.nested(query), cells.nested(answer)
     read_wrapper(row, SpanFields(input=given, output=made), outermost=True)
     return row.query or query, row.answer or answer
-
-
-def _step(known: Record, counts: Counter[str] | None) -> Record:
-    if "trace_id" not in known:
-        raise AgentlabError("the step has no trace id")
-    position = known.pop("position", None)
-    if counts is not None:
-        counts[known["trace_id"]] += 1
-        known["ordinal"] = counts[known["trace_id"]] - 1
-    if position is not None:
-        known["ordinal"] = position
-    if "step_id" not in known:
-        known["step_id"] = _step_id(known, position, counts)
-    if tool := known.pop("tool", None):
-        known["name"] = tool
-    guess = "tool" if tool else "llm" if "model" in known else "other"
-    kind = known["kind"] = _KINDS.get(names.squash(known.get("kind", "")), guess)
-    if content := known.pop("content", None):
-        known.setdefault("input" if kind == "user" else "output", content)
-    if "status" in known:
-        known["status"] = _status(known["status"])
-    return known
-
-
-def _step_id(known: Record, position: int | None, counts: Counter[str] | None) -> str:
-    if counts is not None:
-        return str(counts[known["trace_id"]] - 1)
-    if position is None and "start_time" not in known:
-        raise AgentlabError(
-            "a step in JSON needs a step_id, a position or a time; to go by the order of the "
-            "lines, load pandas.read_json(file, lines=True)"
-        )
-    return xxh3_64_hexdigest(encode(known))
-
-
-def _status(cell: str) -> str:
-    word = names.squash(cell).removeprefix("statuscode")
-    if word.isdigit() and len(word) == 3:  # an HTTP status
-        return "error" if word >= "400" else "ok"
-    if word not in _STATUSES and not values.is_outcome_word(word):
-        raise AgentlabError(f"the status {cell[:40]!r} is not ok, error or skipped")
-    return _STATUSES.get(word) or ("error" if values.outcome(word) == "failure" else "ok")
 
 
 def _untouched(table: Table) -> Iterator[tuple[int, Record | Exception]]:

@@ -20,11 +20,14 @@ ALIASES = {
     "outcome": values.OUTCOME_FIELDS,
 }
 _COLUMNS = {
-    alias: (column, rank)
+    alias: (rank, column)
     for column, aliases in ALIASES.items()
     for rank, alias in enumerate(aliases)
 }
 _SCALARS = (str, int, float, bool)
+
+#: Fields that can mean nothing else, so that an odd value is reported rather than made a tag.
+_CERTAIN = ("outcome", "reward")
 
 field_name = lru_cache(maxsize=4096)(values.field_name)
 
@@ -34,24 +37,31 @@ def describe(row: Row, fields: Iterable[tuple[str, Any]], *, tag: bool = True) -
 
     Returns the problems with values that had to be left out.
     """
-    known: list[tuple[int, str, Any]] = []
-    tags = {}
-    for name, value in fields:
-        if type(value) not in _SCALARS or value == "":
+    scalars = [(name, value) for name, value in fields if type(value) in _SCALARS and value != ""]
+    known = [(meaning, name, value) for name, value in scalars if (meaning := _meaning(name))]
+    tags, problems = dict(scalars), []
+    for (_, column), name, value in sorted(known, key=lambda entry: entry[0]):
+        if field_name(name) in values.VAGUE_OUTCOME_FIELDS and not values.is_outcome_word(value):
             continue
-        plain = field_name(name)
-        if plain in _COLUMNS:
-            column, rank = _COLUMNS[plain]
-            known.append((rank, column, value))
-        elif plain in values.VAGUE_OUTCOME_FIELDS and values.is_outcome_word(value):
-            known.append((len(_COLUMNS), "outcome", value))
-        elif tag:
-            tags[name] = as_text(value)
-    if tags:
-        row.tags = list((tags | dict(row.tags or ())).items())
-    known.sort(key=lambda entry: entry[0])
-    problems = (set_column(row, column, value) for _, column, value in known)
-    return [problem for problem in problems if problem]
+        problem = set_column(row, column, value)
+        if problem and field_name(name) in _CERTAIN:
+            problems.append(problem)
+        if not problem or field_name(name) in _CERTAIN:
+            del tags[name]
+    if tag and tags:
+        texts = {name: as_text(value) for name, value in tags.items()}
+        row.tags = list((texts | dict(row.tags or ())).items())
+    return problems
+
+
+@lru_cache(maxsize=4096)
+def _meaning(name: str) -> tuple[int, str] | None:
+    """Return the rank and the column of a name. An id counts under an app's prefix too."""
+    plain = field_name(name)
+    if plain in values.VAGUE_OUTCOME_FIELDS:
+        return len(_COLUMNS), "outcome"
+    last = plain.rpartition(".")[2]
+    return _COLUMNS.get(last if last.endswith("_id") else plain)
 
 
 def outcomes_among(scores: Iterable[tuple[Any, Any]]) -> dict[str, Any]:

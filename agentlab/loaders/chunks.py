@@ -3,6 +3,7 @@
 import gc
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -15,17 +16,19 @@ from agentlab.loaders import limits
 from agentlab.loaders.columns import UNFIT, Prompts, spans_table
 from agentlab.loaders.containers import otlp, protobuf
 from agentlab.loaders.dialects import Dialect
-from agentlab.loaders.framing import Lines, Records
+from agentlab.loaders.framing import Lines, Records, invalid_json
 from agentlab.loaders.messages import is_message
-from agentlab.loaders.model import MALFORMED, Container, Found, Log, Row, Run, Span
+from agentlab.loaders.model import MALFORMED, Container, Found, Log, Row, Run, Span, guarded
 from agentlab.loaders.redaction import Redactor
 from agentlab.loaders.steps import Interpreter
 from agentlab.loaders.text import decode
 
 UNKNOWN = "not a trace format that agentlab knows"
 #: Keys under which APIs and SDKs list their records.
-_ENVELOPES = ("data", "runs", "post", "patch", "results", "records", "rows", "traces", "trace")
-_ENVELOPES += ("spans", "observations", "items", "conversations", "simulations", "result")
+_ENVELOPES = (
+    *("data", "runs", "post", "patch", "results", "records", "rows", "traces", "trace"),
+    *("spans", "observations", "items", "conversations", "simulations", "result"),
+)
 
 
 class Job(NamedTuple):
@@ -52,7 +55,7 @@ class Result(NamedTuple):
 def read_chunk(job: Job, chunk: Lines | Records) -> Result:
     """Read and redact a chunk."""
     with _no_collection():
-        records, lines = chunk.records() if isinstance(chunk, Lines) else (chunk.items, 0)
+        records, lines = chunk.open()
         binary = isinstance(chunk, Records) and chunk.protobuf
         reader = Reader(job)
         for line, data in records:
@@ -87,10 +90,7 @@ def _read_value(job: Job, value: Any, *, adapt: bool) -> Iterator[Found]:
         value = {"messages": value}
     if type(value) is list:
         for item in value:
-            try:
-                yield from _read_value(job, item, adapt=adapt)
-            except MALFORMED as error:
-                yield error
+            yield from guarded(_read_value(job, item, adapt=adapt))
     elif type(value) is dict:
         yield from _read_record(job, value, adapt)
     else:
@@ -146,22 +146,18 @@ class Reader:
     def add(self, line: int | None, found: Iterable[Found]) -> None:
         """Add what one record holds."""
         problems = self._interpreter.problems
-        before = len(self._rows) + len(self._logs)
-        try:
-            for item in found:
-                try:
-                    self._add(line, item)
-                except MALFORMED as error:
-                    problems.append(error)
-        except MALFORMED as error:
-            problems.append(error)
-        if len(self._rows) + len(self._logs) > before:
-            self._bad_in_a_row = 0
-        elif problems:
-            self._bad_in_a_row += 1
+        for item in guarded(found):
+            try:
+                self._add(line, item)
+                self._bad_in_a_row = self._bad_in_a_row + 1 if isinstance(item, Exception) else 0
+            except MALFORMED as error:
+                problems.append(error)
+                self._bad_in_a_row += 1
+            if self._bad_in_a_row >= limits.BAD_RECORDS:
+                break
         if problems:
-            reasons = [self._redactor.text(_reason(problem)) for problem in problems]
-            self._rejected += [(line, reason) for reason in _counted(reasons)]
+            reasons = _counted([_reason(problem) for problem in problems])
+            self._rejected += [(line, self._redactor.text(reason)) for reason in reasons]
             problems.clear()
 
     def _add(self, line: int | None, item: Found) -> None:
@@ -213,8 +209,7 @@ class Reader:
 
 
 def _counted(reasons: list[str]) -> Iterator[str]:
-    for reason in dict.fromkeys(reasons):
-        times = reasons.count(reason)
+    for reason, times in Counter(reasons).items():
         yield reason if times == 1 else f"{reason} ({times} times)"
 
 
@@ -227,7 +222,7 @@ def _reason(error: Exception) -> str:
     if isinstance(error, UnicodeError):
         return "the text is not UTF-8; save the file as UTF-8"
     if isinstance(error, json.JSONDecodeError):
-        return f"not valid JSON ({error.msg.removesuffix(' at').lower()})"
+        return invalid_json(error)
     if isinstance(error, msgspec.ValidationError):
         return "a span is malformed: " + re.sub(r"\[\d+\]", "[]", str(error))
     if isinstance(error, KeyError) and re.fullmatch(r"'[A-Za-z_.]{1,40}'", str(error)):

@@ -17,10 +17,14 @@ from agentlab.loaders.text import encode
 
 Record = tuple[int | None, bytes | memoryview | Exception]
 
-HEAD_BYTES = 1 << 16
+HEAD_BYTES = 1 << 20
 _BLOCK_BYTES = 1 << 20
-_LINE = re.compile(rb"\S")
-_GAP = re.compile(r"[\s,\x1e]*+(?:\xef\xbb\xbf)?")
+# Files that were joined end to end have a byte order mark at each seam.
+_BLANK = re.compile(rb"\s*+(?:\xef\xbb\xbf\s*+)?")
+_JSON = re.compile(rb'\A(?:\{|\[\s*+(?:[\[\]{]|\Z))|\n\{\s*+"[^"]')
+_BINARY = re.compile(rb"[\x00-\x08\x0e-\x1a]")
+_TOP_LINES = 20
+_GAP = re.compile(r"(?:[\s,]++|\xef\xbb\xbf)*+")
 _BARE_MESSAGES = re.compile(r'\[\s*\{\s*"(?:role|content)"\s*:')
 # Keeps no object that it parses: only where each value ends is wanted.
 _skip = json.JSONDecoder(object_pairs_hook=len, parse_int=len, strict=False).raw_decode
@@ -31,32 +35,43 @@ class Lines(NamedTuple):
 
     data: bytes | tuple[Path, int, int]
 
-    def records(self) -> tuple[list[Record], int]:
+    def open(self) -> tuple[Iterable[Record], int]:
         """Return the lines that are not blank, numbered from 1, and the count of all lines."""
         data = self.data
         if isinstance(data, tuple):
             with data[0].open("rb") as file:
                 file.seek(data[1])
                 data = file.read(data[2] - data[1])
-        records: list[Record] = []
-        view, line, end = memoryview(data), 1, 0
-        while match := _LINE.search(data, end):
-            start = match.start()
-            line += data.count(b"\n", end, start)
-            end = data.find(b"\n", start)
-            end = len(data) if end < 0 else end
-            # Files that were joined end to end have a mark at each seam.
-            start += len(codecs.BOM_UTF8) * data.startswith(codecs.BOM_UTF8, start)
-            if end > start + 1 or data[start:end].strip():
-                records.append((line, view[start:end]))
-        return records, line - 1 + data.count(b"\n", end)
+        return _numbered(data), data.count(b"\n")
+
+    def size(self) -> int:
+        """Return the number of bytes."""
+        return len(self.data) if isinstance(self.data, bytes) else self.data[2] - self.data[1]
+
+
+def _numbered(data: bytes) -> Iterator[Record]:
+    view, line, end = memoryview(data), 1, 0
+    while (start := _BLANK.match(data, end).end()) < len(data):  # type: ignore[union-attr]
+        line += data.count(b"\n", end, start)
+        end = data.find(b"\n", start)
+        end = len(data) if end < 0 else end
+        yield line, view[start:end]
 
 
 class Records(NamedTuple):
-    """JSON values, or what was wrong with them, each with its line."""
+    """Records, or what was wrong with them, each with its line."""
 
     items: list[Record]
     protobuf: bool = False
+    lines: int = 0  # how many it stands for, among chunks of Lines
+
+    def open(self) -> tuple[Iterable[Record], int]:
+        """Return the records, and the count of lines."""
+        return self.items, self.lines
+
+    def size(self) -> int:
+        """Return the number of bytes."""
+        return sum(len(data) for _, data in self.items if isinstance(data, bytes))
 
 
 class Stream:
@@ -109,15 +124,38 @@ def too_large() -> AgentlabError:
     )
 
 
+def invalid_json(error: json.JSONDecodeError) -> str:
+    """Say what is wrong with some JSON, without quoting it."""
+    return f"not valid JSON ({error.msg.removesuffix(' at').removesuffix(' starting').lower()})"
+
+
+def is_json(head: bytes) -> bool:
+    """A first line may be broken, or a program's own output, so a later one may show JSON too."""
+    top = b"\n".join(_top_lines(head))
+    return _JSON.search(top) is not None and not _BINARY.search(head, 0, 16)
+
+
 def is_line_delimited(head: bytes) -> bool:
-    """Tell JSON Lines, even with a broken first line, from values that spread over lines."""
-    lines = [line.rstrip() for line in head.removeprefix(codecs.BOM_UTF8).strip().split(b"\n", 9)]
-    if re.match(rb"\[\s*(?:[\[{]|$)", lines[0]) or b"{" in lines[1:]:
+    """Tell JSON Lines from values that spread over lines. In doubt, `Values` reads both."""
+    lines = _top_lines(head)
+    if lines[0].startswith(b"[") or b"{" in lines:
         return False
-    if lines[0].endswith((b"{", b"[")):
+    if len(lines) == 1 and len(head) == HEAD_BYTES:
+        return True
+    whole = [line.startswith(b"{") and _is_value(line) for line in lines]
+    return whole[0] or sum(whole) > 1
+
+
+def _top_lines(head: bytes) -> list[bytes]:
+    text = head.removeprefix(codecs.BOM_UTF8).strip()
+    return [line.rstrip() for line in text.split(b"\n", _TOP_LINES)[:_TOP_LINES]]
+
+
+def _is_value(line: bytes) -> bool:
+    try:
+        return _skip(line.decode("latin-1"))[1] == len(line)
+    except (ValueError, RecursionError):
         return False
-    whole = (line.lstrip(b" ").startswith(b"{") and line.endswith(b"}") for line in lines[:9])
-    return len(lines) == 1 or any(whole) or lines[1].startswith(b"{")
 
 
 def file_lines(path: Path) -> Iterator[tuple[Lines | Records, int]]:
@@ -134,8 +172,7 @@ def file_lines(path: Path) -> Iterator[tuple[Lines | Records, int]]:
                 file.seek(start)
                 before = file.read(limits.CHUNK_BYTES).rfind(b"\n") + 1
                 yield Lines((path, start, start + before)), start + before
-                yield Records([(None, too_large())]), end
-                yield Lines(b"\n"), end
+                yield Records([(1, too_large())], lines=1), end
             else:
                 yield Lines((path, start, end)), end
             start = end
@@ -151,8 +188,9 @@ def stream_lines(stream: Stream) -> Iterator[Lines | Records]:
             held = []
         held.append(block[cut:])
         if sum(map(len, held)) > limits.RECORD_BYTES:
-            raise too_large()
-    if any(held) and not stream.damage:
+            yield Records([(1, AgentlabError(f"{too_large()} (the rest was skipped)"))])
+            return
+    if any(held) and (not stream.damage or held[-1].endswith(b"}")):
         yield Lines(b"".join(held))
 
 
@@ -176,7 +214,10 @@ class Values:
             elif mark == "]":
                 in_array, self._at = False, self._at + 1
             else:
-                line, value = self._line, self._value()
+                line = self._line
+                value = (
+                    self._value() if in_array or mark in "{[" else AgentlabError("not valid JSON")
+                )
                 yield line, value
                 if isinstance(value, Exception):
                     in_array &= self._resume()
@@ -208,8 +249,10 @@ class Values:
                 end = _skip(self._text, self._at)[1]
             except json.JSONDecodeError as error:
                 cut = error.pos > len(self._text) - 16 or error.msg.startswith("Unterminated")
+                if self._ended and cut and self._stream.damage:
+                    raise self._stream.damage from None
                 if self._ended or not cut:
-                    return json.JSONDecodeError(error.msg, "", 0)
+                    return AgentlabError(invalid_json(error))
                 if len(self._text) - self._at > limits.RECORD_BYTES:
                     raise too_large() from None
                 self._fill()

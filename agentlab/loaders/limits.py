@@ -1,7 +1,7 @@
 """How much input is handled at once, and how much is too much."""
 
 #: The input behind one batch.
-CHUNK_BYTES = 16 << 20
+CHUNK_BYTES = 8 << 20
 #: Less input than this is read faster than worker processes start.
 PARALLEL_BYTES = 48 << 20
 #: One line, or one element of a top-level array.

@@ -2,8 +2,10 @@
 
 from typing import Any
 
+import msgspec
+
 from agentlab.loaders.model import Call, Message
-from agentlab.loaders.text import as_text, parsed
+from agentlab.loaders.text import as_text, decode, parsed
 
 _ROLE_WORDS = {
     "user": "user human customer client humanmessage 用户 客户",
@@ -29,6 +31,8 @@ _RESULTS |= {"custom_tool_call_output", "computer_call_output", "web_search_tool
 _HOSTED = {"web_search_call", "file_search_call", "code_interpreter_call", "mcp_call"}
 _ITEMS = _THOUGHTS | _CALLS | _RESULTS | _HOSTED
 
+_split = msgspec.json.Decoder(list[msgspec.Raw]).decode
+
 
 def first(record: dict[str, Any], keys: tuple[str, ...]) -> Any:
     """Return the value of the first of these keys that has one."""
@@ -46,7 +50,7 @@ def is_message(value: Any) -> bool:
     if "role" in value:
         return "tool_calls" in value or any(key in value for key in _CONTENT_KEYS)
     kind = value.get("type")
-    return type(kind) is str and (kind in _ITEMS or (kind in _ROLES and "content" in value))
+    return type(kind) is str and (kind in _ITEMS or (kind.lower() in _ROLES and "content" in value))
 
 
 def read_messages(value: Any, role: str) -> list[Message]:
@@ -64,6 +68,26 @@ def read_messages(value: Any, role: str) -> list[Message]:
         else:
             messages += read_messages(item, role)
     return messages
+
+
+class Histories:
+    """Reads JSON lists of messages. Models are resent them, so each is read only once."""
+
+    def __init__(self) -> None:
+        self._known: dict[bytes, list[Message]] = {}
+
+    def read(self, text: str) -> list[Message] | None:
+        """Return the messages in a text, or None if it is not a JSON list."""
+        try:
+            items = _split(text)
+        except (ValueError, RecursionError):
+            return None
+        messages = []
+        for item in map(bytes, items):
+            if (known := self._known.get(item)) is None:
+                known = self._known[item] = read_messages([decode(item)], "user")
+            messages += known
+        return messages
 
 
 def _unwrapped(item: dict[str, Any]) -> dict[str, Any]:
@@ -88,6 +112,10 @@ def _read_message(item: dict[str, Any], role: str, messages: list[Message]) -> N
         message = _speaker(item, role)
     before = len(messages)
     content = item.get("content") or item.get("parts") or first(item, _CONTENT_KEYS)
+    if message.role == "user" and item.get("tool_call_id"):
+        message.role = "tool"
+    elif type(content) is str and content.startswith('[{"type":') and message.role != "tool":
+        content = _blocks(content)
     if type(content) is str:
         message.text = content or None
     elif content is not None:
@@ -99,15 +127,21 @@ def _read_message(item: dict[str, Any], role: str, messages: list[Message]) -> N
         messages.insert(before if message.calls else len(messages), message)
 
 
+def _blocks(text: str) -> Any:
+    """Flat attributes hold a message's content blocks as JSON text."""
+    blocks = parsed(text)
+    return blocks if type(blocks) is list and str(blocks[0]["type"]) in _TEXTS | _ITEMS else text
+
+
 def _speaker(item: dict[str, Any], default: str) -> Message:
     """A role that is not one of the usual words is the name of an agent."""
     speaker = as_text(first(item, _SPEAKER_KEYS))
     role = _ROLES.get(str(speaker or item.get("type")).strip().lower())
-    if role is None and "tool_call_id" in item:
+    if role is None and item.get("tool_call_id"):
         role = "tool"
     if role is None and (speaker := speaker or as_text(item.get("name"))):
         return Message("assistant", name=speaker)
-    return Message(role or default)
+    return Message(role or ("assistant" if item.get("tool_calls") else default))
 
 
 def _read_extras(item: dict[str, Any], message: Message) -> None:
@@ -182,7 +216,9 @@ def _read_part(part: dict[str, Any], message: Message, results: list[Message]) -
         message.reason = "\n".join(filter(None, (message.reason, thought))) or None
     elif kind in _TEXTS:
         return as_text(first(part, _CONTENT_KEYS))
-    elif medium := _medium(str(part.get("modality") or kind or next(iter(part), ""))):
+    elif medium := _medium(
+        str(part.get("modality") or kind or (len(part) == 1 and next(iter(part))))
+    ):
         return f"[{medium}]"
     else:
         return as_text(part)
@@ -239,7 +275,7 @@ def tools_message(tools: Any) -> Message | None:
     tools = parsed(tools)
     if type(tools) is not list:
         return None
-    definitions = []
+    definitions: list[dict[str, Any]] = []
     for tool in map(parsed, tools):
         if type(tool) is dict:
             tool = parsed(tool.get("json_schema", tool))

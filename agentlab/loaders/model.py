@@ -32,7 +32,7 @@ class Span(msgspec.Struct, gc=False):
     trace_id, span_id, parent_id, name
         As the source spells them.
     start, end
-        Microseconds since 1970.
+        Microseconds since 1970, datetimes or ISO 8601 text.
     attributes
         In any registered dialect. ``agentlab.<field>`` sets a dialect's field directly.
     failed
@@ -46,20 +46,23 @@ class Span(msgspec.Struct, gc=False):
     fragment
         A name, if this only adds to a span recorded elsewhere. With an empty ``span_id`` it
         describes the trace.
+    entry
+        Whether a request enters the service here, so that it speaks for the trace as a root does.
     """
 
     trace_id: str
     span_id: str
     parent_id: str | None = None
     name: str | None = None
-    start: int | None = None
-    end: int | None = None
+    start: Any = None
+    end: Any = None
     attributes: dict[str, Any] = {}
     failed: bool | None = None
     message: str | None = None
     events: Sequence[Event] = ()
     resource: dict[str, Any] = {}
     fragment: str | None = None
+    entry: bool = False
 
 
 class Log(NamedTuple):
@@ -70,7 +73,7 @@ class Log(NamedTuple):
     event: Event
 
 
-class Message(msgspec.Struct, gc=False):
+class Message(msgspec.Struct, gc=False, eq=False):
     """A chat message. The first four fields are what MESSAGES stores."""
 
     role: str
@@ -167,6 +170,14 @@ def each(read: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_
             yield read(item)
         except MALFORMED as error:
             yield error
+
+
+def guarded(items: Iterable[_Item]) -> Iterator[_Item | Exception]:
+    """Yield what a lazy reader finds, and then the error that stopped it, if any."""
+    try:
+        yield from items
+    except MALFORMED as error:
+        yield error
 
 
 def flattened(

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from tqdm.auto import tqdm
 
 from agentlab.errors import AgentlabError
 from agentlab.loaders import framing, limits
@@ -29,7 +28,6 @@ _SLOW_SECONDS = 2
 class _Place(NamedTuple):
     file: str
     done: int  # bytes of the file, up to the end of this chunk
-    counts_lines: bool  # whether the chunk's lines count from its own start
 
 
 _Task = tuple[_Place, Lines | Records]
@@ -37,6 +35,8 @@ _Task = tuple[_Place, Lines | Records]
 
 def batches(sources: Sources, job: Job, workers: int, progress: bool) -> Iterator[Batch]:
     """Yield a source's batches. Raise, having yielded none, if it holds nothing to load."""
+    from tqdm.auto import tqdm  # slow to import, and of no use to a worker
+
     abandoned: set[str] = set()
     tasks, large = _sized(_tasks(sources, job, abandoned))
     total = sum(file.stat().st_size for file in sources.files if file.is_file()) or None
@@ -65,6 +65,8 @@ def _nothing_loaded(sources: Sources, rejected: list[Rejected]) -> AgentlabError
         return AgentlabError(f"Cannot load {sources.name}: it is empty.")
     file, line, reason = rejected[0]
     reason = reason.rstrip(".")
+    if reason == UNKNOWN:
+        reason += "; docs/formats.md lists them, and fields= names the columns of a table"
     if not sources.single:
         return AgentlabError(f"No file in {sources.name} can be loaded ({file}: {reason}).")
     return AgentlabError(f"Cannot load {file}{f', line {line}' if line else ''}: {reason}.")
@@ -76,34 +78,28 @@ def _sized(tasks: Iterator[_Task]) -> tuple[Iterator[_Task], bool]:
     for task in tasks:
         ahead.append(task)
         # Even the smallest file costs as much as this many bytes.
-        size += max(_size(task[1]), 1 << 18)
+        size += max(task[1].size(), 1 << 18)
         if size > limits.PARALLEL_BYTES:
             break
     return itertools.chain(ahead, tasks), size > limits.PARALLEL_BYTES
-
-
-def _size(chunk: Lines | Records) -> int:
-    if isinstance(chunk, Records):
-        return sum(len(data) for _, data in chunk.items if isinstance(data, bytes))
-    return len(chunk.data) if isinstance(chunk.data, bytes) else chunk.data[2] - chunk.data[1]
 
 
 def _tasks(sources: Sources, job: Job, abandoned: set[str]) -> Iterator[_Task]:
     if not sources.files:
         done = 0
         for chunk in framing.grouped(framing.encoded(_records(sources, job))):
-            done += _size(chunk)
-            yield _Place(sources.name, done, False), chunk
+            done += chunk.size()
+            yield _Place(sources.name, done), chunk
     for path in sources.files:
         name, done = str(path), 0
         try:
             for part, done in _file_chunks(path, job):
                 if name in abandoned:
                     break
-                yield _Place(name, done, isinstance(part, Lines)), part
+                yield _Place(name, done), part
         except (AgentlabError, OSError) as error:
             reason = getattr(error, "strerror", None) or str(error)
-            yield _Place(name, done, False), Records([(None, AgentlabError(reason))])
+            yield _Place(name, done), Records([(None, AgentlabError(reason))])
 
 
 def _records(sources: Sources, job: Job) -> Iterator[tuple[int, Any]]:
@@ -119,7 +115,12 @@ def _file_chunks(path: Path, job: Job) -> Iterator[tuple[Lines | Records, int]]:
         stream = Stream(file)
         head = stream.peek(framing.HEAD_BYTES)
         plain = not stream.zipped and path.is_file()
-        if plain and _is_json(head) and framing.is_line_delimited(head):
+        if (
+            plain
+            and not protobuf.is_protobuf(head)
+            and framing.is_json(head)
+            and framing.is_line_delimited(head)
+        ):
             yield from framing.file_lines(path)
             return
         for chunk in _stream_chunks(path, stream, head, job):
@@ -128,18 +129,10 @@ def _file_chunks(path: Path, job: Job) -> Iterator[tuple[Lines | Records, int]]:
             raise stream.damage
 
 
-def _is_json(head: bytes) -> bool:
-    """A first line may be broken, or a program's own output, so a later one may show it too."""
-    lines = head.removeprefix(b"\xef\xbb\xbf").lstrip().splitlines()[:20]
-    if protobuf.is_protobuf(head) or not lines or b"\0" in lines[0][:8]:
-        return False
-    return lines[0][:1] in b"{[" or any(line[:2] in (b'{"', b"{") for line in lines)
-
-
 def _stream_chunks(path: Path, stream: Stream, head: bytes, job: Job) -> Iterator[Lines | Records]:
     if protobuf.is_protobuf(head):
         return framing.grouped(protobuf.groups(stream), protobuf=True)
-    if _is_json(head) or (len(head) == framing.HEAD_BYTES and head.isspace()):
+    if framing.is_json(head) or (len(head) == framing.HEAD_BYTES and head.isspace()):
         if framing.is_line_delimited(head):
             return framing.stream_lines(stream)
         return framing.grouped(framing.Values(stream))
@@ -182,7 +175,7 @@ class _File:
         for place, result in parts:
             if self._name in self._abandoned:
                 continue
-            offset = self._lines if place.counts_lines else 0
+            offset = self._lines
             self._lines += result.lines
             yield self._batch(result, offset)
             yield from self._join_logs(result, offset)

@@ -12,8 +12,13 @@ import msgspec
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _ESCAPE = re.compile(r"\\\\|(?:\\u(?!00[01]|0022|005[cC])[0-9a-fA-F]{4})+")
 #: A data URL, or bare base64 that starts as a PNG, JPEG, GIF, WebP, WAV or PDF file does.
-MEDIA = r"data:[\w/+.-]{1,80};base64,|iVBORw0KGgo|/9j/|R0lGOD|UklGR|JVBERi0"
-_MEDIA = re.compile(rf"(?:{MEDIA})[A-Za-z0-9+/]{{64}}[A-Za-z0-9+/]*+(?:\\+/[A-Za-z0-9+/]*+)*+=*")
+_MEDIA_STARTS = (";base64,", "iVBORw0KGg", "/9j/", "R0lGOD", "UklGR", "JVBERi0")
+_MEDIA = re.compile(
+    rf"(?:data:[\w/+.-]{{1,80}}{'|'.join(_MEDIA_STARTS)})"
+    r"[A-Za-z0-9+/]{48}[A-Za-z0-9+/]*+(?:\\+/[A-Za-z0-9+/]*+)*+=*"
+)
+_JSON_INSIDE = re.compile(r'^\s*["{\[]|[{\[]\s*\\*"')
+_JSON_START = re.compile(r'\s*(?:\[\s*)*\{\s*"')
 _LONGEST_REPR = 1 << 20
 
 _decode = msgspec.json.Decoder().decode
@@ -66,6 +71,11 @@ def parsed(value: Any) -> Any:
     return parsed(inner) if type(inner) is str and inner[:1] != '"' else inner
 
 
+def looks_like_json(text: str) -> bool:
+    """Tell whether a text starts as JSON data does, even if a length limit cut it off."""
+    return _JSON_START.match(text) is not None
+
+
 def from_repr(value: Any) -> Any:
     """Return the list or dict behind a Python repr or a JSON text, and anything else unchanged."""
     value = parsed(value)
@@ -87,7 +97,7 @@ def as_text(value: Any) -> str | None:
 
 def readable(text: str) -> str:
     r"""Turn the ``\uXXXX`` escapes of JSON, at any depth of quoting, into their characters."""
-    if "\\u" not in text or text.lstrip()[:1] not in ("{", "[", '"'):
+    if "\\u" not in text or not _JSON_INSIDE.search(text):
         return text
     text = _ESCAPE.sub(_unescape, text)
     if "\\\\u" not in text:
@@ -112,4 +122,6 @@ def _readable_values(value: Any) -> Any:
 
 def without_media(text: str) -> str:
     """Replace each inline base64 file with a note of its size."""
+    if not any(start in text for start in _MEDIA_STARTS):
+        return text
     return _MEDIA.sub(lambda match: f"[inline file, {len(match[0]) * 3 // 4:,} bytes]", text)

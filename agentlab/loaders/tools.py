@@ -9,8 +9,9 @@ from agentlab.loaders.text import as_text, from_repr, parsed
 from agentlab.loaders.values import number
 
 _ERROR = re.compile(
-    r"\s*(?:[\w.]*(?:Error|Exception|ERROR)\s*[:(]|error:|错误[:：]|Traceback \(most recent"
-    r"|Error (?:executing|running|calling|invoking|while|in tool)|An error occurred)"
+    r"\s*(?:(?:[A-Z]\w* )?[\w.]*(?:Error|Exception|ERROR)\s*[:(]|error:|错误[:：]"
+    r"|Error (?:executing|running|calling|invoking|while|in tool)|An error occurred"
+    r"|Traceback \(most recent)"
 )
 _WRAPPED = re.compile(r'"|\{\s*"(?:content|type|lc|output)"\s*:|\[\s*\{\s*"type"')
 _DOCUMENT_LISTS = ("documents", "results", "docs", "matches", "hits", "chunks", "nodes", "output")

@@ -80,6 +80,12 @@ def count(value: Any) -> int | None:
     return int(result) if result is not None and 0 <= result < 1e15 else None
 
 
+def amount(value: Any) -> float | None:
+    """Read a cost or a duration. A negative or absurd one is unknown."""
+    result = number(value)
+    return result if result is not None and 0 <= result < 1e11 else None
+
+
 def microseconds(value: Any) -> int | None:
     """Read a time as microseconds since 1970.
 

@@ -1,25 +1,32 @@
 """Chat logs: one record for each run, with its messages in any provider's shape."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from agentlab.errors import AgentlabError
 from agentlab.loaders.about import describe, field_name
 from agentlab.loaders.containers.transcript import read_transcript
-from agentlab.loaders.messages import is_message
+from agentlab.loaders.messages import is_message, read_messages
 from agentlab.loaders.model import Container, Found, Row, Run
+from agentlab.loaders.steps.context import joined
 from agentlab.loaders.steps.interpreter import digest
 from agentlab.loaders.steps.llm import preamble, read_response
 from agentlab.loaders.text import as_text, parsed
 from agentlab.loaders.usage import read_usage
-from agentlab.loaders.values import microseconds, number
+from agentlab.loaders.values import amount, microseconds
 
-_MESSAGE_KEYS = ("messages", "traj", "trajectory", "conversation", "conversations", "history")
-_MESSAGE_KEYS += ("chat_history", "transcript", "dialogue", "turns", "items", "contents")
+_MESSAGE_KEYS = (
+    *("messages", "traj", "trajectory", "conversation", "conversations", "history"),
+    *("chat_history", "transcript", "dialogue", "turns", "items", "contents"),
+)
 _ID_KEYS = ("id", "trace_id", "run_id")
-_TIME_KEYS = ("timestamp", "start_time", "started_at", "created_at", "created", "time")
-_COUNT_KEYS = ("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens")
-_COUNT_KEYS += ("reasoning_tokens", "prompt_tokens", "completion_tokens", "total_tokens")
+_TIME_KEYS = ("timestamp", "start_time", "started_at", "created_at", "created")
+_END_KEYS = ("end_time", "ended_at")
+_COUNT_KEYS = (
+    *("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens"),
+    *("reasoning_tokens", "prompt_tokens", "completion_tokens", "total_tokens"),
+)
 
 
 class _Record:
@@ -28,13 +35,23 @@ class _Record:
     def __init__(self, record: dict[str, Any]) -> None:
         self.fields = {field_name(name): (name, value) for name, value in record.items()}
 
-    def take(self, *names: str) -> Any:
-        """Remove and return the first of these fields that has a value."""
+    def take(self, *names: str, when: Callable[[Any], bool] | None = None) -> Any:
+        """Remove and return the first of these fields that has a value, of the kind wanted."""
         for name in names:
-            value = self.fields.pop(name, (name, None))[1]
-            if value is not None and value != "":
+            value = self.fields.get(name, (name, None))[1]
+            if value is not None and value != "" and (when is None or when(value)):
+                del self.fields[name]
                 return value
         return None
+
+
+def _is_nested(value: Any) -> bool:
+    return type(parsed(value)) in (dict, list)
+
+
+def _is_prose(value: Any) -> bool:
+    """A ``system`` of one word names a system, and instructs no model."""
+    return type(value) is list or not re.fullmatch(r"[\w.-]*", str(value), re.ASCII)
 
 
 def _matches(record: dict[str, Any]) -> bool:
@@ -69,26 +86,29 @@ def _read(whole: dict[str, Any]) -> Iterator[Found]:
     record = _Record(whole)
     totals = Row("", "")
     items = _items(record, totals)
-    prompt = preamble(record.take("tools", "functions"), record.take("system", "instructions"))
-    rows = read_transcript(items, prompt)
+    tools = record.take("tools", "functions", when=_is_nested)
+    system = record.take("system", "system_prompt", "instructions", when=_is_prose)
+    rows = read_transcript(items, preamble(tools, system))
     if not rows:
         raise AgentlabError("the run has no messages")
     head, name = rows[0], record.take(*_ID_KEYS)
-    head.start_time = microseconds(record.take(*_TIME_KEYS)) or head.start_time
+    _set_times(head, record)
     _set_totals(rows, record, totals)
     if not any(row.kind == "user" for row in rows):
         head.query = as_text(record.take("question", "query"))
-    nested = [record.take(key) for key in ("metadata", "tags") if _is_nested(record, key)]
-    problems = describe(head, record.fields.values())
-    for part in nested:
-        labels = {"tags": ", ".join(sorted(map(str, part)))} if type(part) is list else part
-        problems += describe(head, labels.items())
+    problems = _describe(head, record)
     yield _identified(rows, name)
     yield from problems
 
 
-def _is_nested(record: _Record, key: str) -> bool:
-    return key in record.fields and type(record.fields[key][1]) in (dict, list)
+def _describe(head: Row, record: _Record) -> list[Exception]:
+    """Other nested fields may hold gold answers, so of metadata only ids and the like are read."""
+    tags, metadata = (parsed(record.take(key, when=_is_nested)) for key in ("tags", "metadata"))
+    problems = describe(head, record.fields.values())
+    problems += describe(head, tags.items() if type(tags) is dict else [("tags", joined(tags))])
+    if type(metadata) is dict:
+        problems += describe(head, metadata.items(), tag=False)
+    return problems
 
 
 def _items(record: _Record, totals: Row) -> list[Any]:
@@ -99,13 +119,26 @@ def _items(record: _Record, totals: Row) -> list[Any]:
         items = [] if items is None else [{"role": "user", "content": items}]
     if type(items) is not list:
         raise AgentlabError("the run's messages are not a list")
+    last = read_messages(items[-1:], "user")
+    if last and last[-1].role == "assistant":
+        return items
     for name in ("response", "choices", "output"):
-        if _is_nested(record, name):
-            value = record.take(name)
-            reply = read_response(totals, value if name == "response" else {name: value})
-            replies = reply if type(reply) is list else [reply]
-            items = [*items, *filter(is_message, replies)]
+        value = record.take(name)
+        if type(value) is str:
+            return [*items, {"role": "assistant", "content": value}]
+        reply = read_response(totals, value if name == "response" else {name: value})
+        items = [*items, *filter(is_message, reply if type(reply) is list else [reply])]
     return items
+
+
+def _set_times(head: Row, record: _Record) -> None:
+    start, end = (microseconds(record.take(*keys)) for keys in (_TIME_KEYS, _END_KEYS))
+    head.start_time = start or head.start_time
+    duration = amount(record.take("duration_ms", "latency_ms"))
+    if duration is None and start and end:
+        duration = amount((end - start) / 1000)
+    if duration is not None:
+        head.duration_ms = duration
 
 
 def _set_totals(rows: list[Row], record: _Record, totals: Row) -> None:
@@ -113,17 +146,14 @@ def _set_totals(rows: list[Row], record: _Record, totals: Row) -> None:
     calls = [row for row in rows if row.kind == "llm"]
     last = (calls or rows)[-1]
     counts = {key: value for key in _COUNT_KEYS if (value := record.take(key)) is not None}
-    read_usage(totals, counts or record.take("usage"))
-    totals.cost = number(record.take("cost"))
+    read_usage(totals, counts or parsed(record.take("usage", when=_is_nested)))
+    totals.cost = amount(record.take("cost", "cost_usd"))
     for column in (*_COUNT_KEYS[:5], "cost", "finish_reason"):
         if all(getattr(row, column) is None for row in calls):
             setattr(last, column, getattr(totals, column))
     model = as_text(record.take("model")) or totals.model
     for row in calls:
         row.model = row.model or model
-    duration = number(record.take("duration_ms"))
-    if duration is not None and duration >= 0:
-        rows[0].duration_ms = duration
 
 
 def _identified(rows: list[Row], name: Any) -> Run:

@@ -1,6 +1,6 @@
 """Steps that are already flat, keyed by the names of the stored columns."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from agentlab.errors import AgentlabError
@@ -11,17 +11,21 @@ from agentlab.loaders.steps.interpreter import digest
 from agentlab.loaders.steps.llm import finish_reason, token_stream
 from agentlab.loaders.text import as_text, parsed
 from agentlab.loaders.tools import read_sources, set_result
-from agentlab.loaders.values import count, microseconds, number
+from agentlab.loaders.values import amount, count, microseconds
 from agentlab.schema import KINDS
 
-_TEXTS = ("parent_id", "name", "error", "input", "output", "model", "provider", "response_id")
-_TEXTS += ("call_id", "reason", "query", "answer")
-_COUNTS = ("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens")
-_COUNTS += ("reasoning_tokens", "message_index", "ordinal")
-_READERS = {
+_TEXTS = (
+    *("parent_id", "name", "error", "input", "output", "model", "provider", "response_id"),
+    *("call_id", "reason", "query", "answer"),
+)
+_COUNTS = (
+    *("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens"),
+    *("reasoning_tokens", "message_index", "ordinal"),
+)
+_READERS: dict[str, Callable[[Any], Any]] = {
     **dict.fromkeys(_TEXTS, as_text),
     **dict.fromkeys(_COUNTS, count),
-    **dict.fromkeys(("duration_ms", "cost", "first_token_ms"), number),
+    **dict.fromkeys(("duration_ms", "cost", "first_token_ms"), amount),
     "start_time": microseconds,
     "finish_reason": finish_reason,
     "sources": read_sources,

@@ -21,6 +21,7 @@ def tagged_span(span: Span, duration: Any) -> Span:
         span.failed = False
     if span.start is not None:
         span.end = span.start + (count(duration) or 0)
+    span.entry = span.entry or tags.get("span.kind") in ("server", "consumer")
     span.attributes = present(tags)
     return span
 

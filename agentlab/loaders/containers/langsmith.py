@@ -10,8 +10,10 @@ from agentlab.loaders.text import as_text, from_repr, parsed
 from agentlab.loaders.values import microseconds
 
 _KINDS = {"llm": "llm", "tool": "tool", "retriever": "retrieval"}
-_USAGE_KEYS = ("prompt_tokens", "completion_tokens", "total_tokens")
-_USAGE_KEYS += ("prompt_token_details", "completion_token_details")
+_USAGE_KEYS = (
+    *("prompt_tokens", "completion_tokens", "total_tokens"),
+    *("prompt_token_details", "completion_token_details"),
+)
 
 
 def _matches(record: dict[str, Any]) -> bool:

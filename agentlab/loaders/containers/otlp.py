@@ -4,16 +4,19 @@ import base64
 import binascii
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import msgspec
 
-from agentlab.loaders.model import Container, Event, Found, Log, Span, each
+from agentlab.loaders.model import Container, Event, Found, Log, Span, each, guarded
 from agentlab.loaders.steps.llm import DETAIL_EVENTS, PROMPT_EVENTS, REPLY_EVENT
 from agentlab.loaders.text import parsed
 from agentlab.loaders.values import microseconds
 
 _FAILED = {1: False, 2: True, "STATUS_CODE_OK": False, "STATUS_CODE_ERROR": True}
+_ENTRY_KINDS = {2, 5, "SPAN_KIND_SERVER", "SPAN_KIND_CONSUMER"}
+_HEX = re.compile(r"(?:0[xX])?([0-9a-fA-F]+)")
 _LEGACY_NAMES = {
     "batches": "resourceSpans",
     "instrumentationLibrarySpans": "scopeSpans",
@@ -21,6 +24,9 @@ _LEGACY_NAMES = {
 }
 _SIGNALS = {"resourceSpans", "resourceLogs", "resourceMetrics", "batches"}
 _SIGNALS |= {"resource_spans", "resource_logs", "resource_metrics"}
+
+
+_Time = int | float  # decimal text is read as a number too
 
 
 class _Part(msgspec.Struct, gc=False, rename="camel"):
@@ -52,7 +58,7 @@ class _Map(_Part):
 
 class _Event(_Part):
     name: str = ""
-    time_unix_nano: int | str = 0
+    time_unix_nano: _Time = 0
     attributes: tuple[_Attribute, ...] = ()
 
 
@@ -66,8 +72,9 @@ class _Span(_Part):
     span_id: str
     parent_span_id: str = ""
     name: str = ""
-    start_time_unix_nano: int | str = 0
-    end_time_unix_nano: int | str = 0
+    kind: int | str = 0
+    start_time_unix_nano: _Time = 0
+    end_time_unix_nano: _Time = 0
     attributes: tuple[_Attribute, ...] = ()
     dropped_attributes_count: int = 0
     events: tuple[_Event, ...] = ()
@@ -78,8 +85,8 @@ class _Log(_Part):
     trace_id: str = ""
     span_id: str = ""
     event_name: str = ""
-    time_unix_nano: int | str = 0
-    observed_time_unix_nano: int | str = 0
+    time_unix_nano: _Time = 0
+    observed_time_unix_nano: _Time = 0
     attributes: tuple[_Attribute, ...] = ()
     body: _Value = msgspec.field(default_factory=_Value)
 
@@ -117,28 +124,45 @@ def read_standard(data: bytes | memoryview) -> Iterator[Found] | None:
 
 def _spans(request: _Request) -> Iterator[Found]:
     for group in request.resource_spans:
-        resource = _attributes(group.resource.attributes)
+        read = partial(_span, _attributes(group.resource.attributes))
         for scope in group.scope_spans:
-            yield from each(lambda span, shared=resource: _span(span, shared), scope.spans)
+            yield from each(read, scope.spans)
 
 
 def _read(record: dict[str, Any]) -> Iterator[Found]:
     """Check each span by itself, which also serves requests with a bad span in them."""
-    request = _standard(record)
+    request = _renamed(record)
     for group in request.get("resourceSpans", ()):
-        resource = _attributes(_typed(group.get("resource", {}), _Resource).attributes)
-        for scope in group.get("scopeSpans", ()):
-            spans = scope.get("spans", ())
-            yield from each(lambda span, shared=resource: _span(_typed(span, _Span), shared), spans)
+        yield from guarded(_group_spans(group))
     for group in request.get("resourceLogs", ()):
-        for scope in group.get("scopeLogs", ()):
-            yield from filter(None, each(_log, scope.get("logRecords", ())))
+        for scope in _renamed(group).get("scopeLogs", ()):
+            yield from filter(None, each(_log, _renamed(scope).get("logRecords", ())))
+
+
+def _group_spans(group: dict[str, Any]) -> Iterator[Found]:
+    group = _renamed(group)
+    resource = msgspec.convert(_standard(group.get("resource", {})), _Resource, strict=False)
+    read = partial(_loose_span, _attributes(resource.attributes))
+    for scope in group.get("scopeSpans", ()):
+        yield from each(read, scope.get("spans") or ())
+
+
+def _loose_span(resource: dict[str, Any], record: Any) -> Span:
+    try:
+        span = msgspec.convert(record, _Span, strict=False)
+    except msgspec.ValidationError:
+        span = msgspec.convert(_standard(record), _Span, strict=False)
+    return _span(resource, span)
+
+
+def _renamed(value: dict[str, Any]) -> dict[str, Any]:
+    """Rename older and snake_case keys, and drop nulls. OTLP keeps no data in its keys."""
+    return {_key(key): item for key, item in value.items() if item is not None}
 
 
 def _standard(value: Any) -> Any:
-    """Rename older and snake_case keys, and drop nulls. OTLP keeps no data in its keys."""
     if type(value) is dict:
-        return {_key(key): _standard(item) for key, item in value.items() if item is not None}
+        return {key: _standard(item) for key, item in _renamed(value).items()}
     return [_standard(item) for item in value] if type(value) is list else value
 
 
@@ -149,11 +173,7 @@ def _key(key: str) -> str:
     return _key(head + "".join(map(str.title, words)))
 
 
-def _typed(value: Any, shape: Any) -> Any:
-    return msgspec.convert(value, shape, strict=False)
-
-
-def _span(span: _Span, resource: dict[str, Any]) -> Span:
+def _span(resource: dict[str, Any], span: _Span) -> Span:
     attributes = _attributes(span.attributes)
     if span.dropped_attributes_count:
         attributes["otel.dropped_attributes"] = span.dropped_attributes_count
@@ -168,8 +188,10 @@ def _span(span: _Span, resource: dict[str, Any]) -> Span:
         attributes,
         _FAILED.get(status.code) if status else None,
         status.message if status else None,
-        span.events and [_event(event) for event in span.events],
+        [_event(event) for event in span.events] if span.events else (),
         resource,
+        None,
+        span.kind in _ENTRY_KINDS,
     )
 
 
@@ -179,7 +201,7 @@ def _event(event: _Event) -> Event:
 
 def _log(record: Any) -> Log | Span | None:
     """Only log records that hold a span's content are of use."""
-    log = _typed(record, _Log)
+    log = msgspec.convert(_standard(record), _Log, strict=False)
     attributes = _attributes(log.attributes)
     name = log.event_name or attributes.pop("event.name", "")
     trace_id, span_id = hex_id(log.trace_id), hex_id(log.span_id)
@@ -196,20 +218,23 @@ def _log(record: Any) -> Log | Span | None:
     )
 
 
-def _time(nanoseconds: int | str) -> int | None:
-    if type(nanoseconds) is str and len(nanoseconds) == 19 and nanoseconds.isdecimal():
-        return int(nanoseconds[:-3])
+def _time(nanoseconds: _Time) -> int | None:
+    if type(nanoseconds) is int and 10**17 <= nanoseconds < 10**19:
+        return nanoseconds // 1000
     return microseconds(nanoseconds)
 
 
 def hex_id(text: str) -> str:
     """Spell an id in lower-case hex. Base64 is told by its padding, since hex is base64 too."""
+    if text.isalnum() and text.islower() and "x" not in text:
+        return text
     if text[-1:] == "=":
         try:
             text = base64.urlsafe_b64decode(text).hex()
         except binascii.Error:
             return text
-    text = text.lower().removeprefix("0x")
+    elif match := _HEX.fullmatch(text):
+        text = match[1].lower()
     return text if text.strip("0") else ""
 
 
@@ -240,6 +265,4 @@ def _is_bare_span(record: dict[str, Any]) -> bool:
 
 OTLP = Container("otlp", lambda record: not _SIGNALS.isdisjoint(record), _read)
 #: Spans without their request, as Phoenix's ``spans/otlpv1`` endpoint lists them.
-BARE_SPAN = Container(
-    "otlp-span", _is_bare_span, lambda record: [_span(_typed(_standard(record), _Span), {})]
-)
+BARE_SPAN = Container("otlp-span", _is_bare_span, lambda record: [_loose_span({}, record)])

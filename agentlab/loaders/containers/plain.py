@@ -31,6 +31,7 @@ def plain_span(record: dict[str, Any], attributes: dict[str, Any]) -> Span:
         as_text(first(status, ("description", "status_message", "message"))),
         [_event(event) for event in from_repr(record.get("events")) or ()],
         present((record.get("resource") or {}).get("attributes") or {}),
+        entry=str(record.get("kind")).endswith(("SERVER", "CONSUMER")),
     )
 
 

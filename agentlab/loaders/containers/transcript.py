@@ -1,6 +1,7 @@
 """The steps of a list of messages, with each tool call joined to its result."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from agentlab.errors import AgentlabError
@@ -8,22 +9,35 @@ from agentlab.loaders.messages import first, read_messages
 from agentlab.loaders.model import Message, Row
 from agentlab.loaders.steps.llm import add_reply, read_details
 from agentlab.loaders.tools import set_result
-from agentlab.loaders.values import microseconds, number
+from agentlab.loaders.values import amount, microseconds
 
 #: Items of the Responses API that continue the model call before them.
 _CONTINUED = ("function_call", "custom_tool_call", "computer_call")
+_SYSTEM_MESSAGES = 16
 
 
 def read_transcript(items: list[Any], prompt: Sequence[Message]) -> list[Row]:
     """Return the steps of a run, in order and still without a trace id."""
-    transcript = _Transcript(list(prompt))
     for index, item in enumerate(items):
         if type(item) not in (dict, list):
             raise AgentlabError(f"message {index} is not an object with a role and content")
-        transcript.add(index, item)
+    messages = [read_messages([item], "user") for item in items]
+    _recast_agents([message for group in messages for message in group])
+    transcript = _Transcript(list(prompt))
+    for index, item in enumerate(items):
+        transcript.add(index, messages[index], item if type(item) is dict else {})
     for ordinal, row in enumerate(transcript.rows):
         row.ordinal = ordinal
     return transcript.rows
+
+
+def _recast_agents(messages: list[Message]) -> None:
+    """A group chat, seen from one of its agents, gives the others the role of user."""
+    users = [message for message in messages if message.role == "user" and message.name]
+    agents = {message.name for message in messages if message.role == "assistant"}
+    for message in users:
+        if message.name in agents or (not agents and message.name != users[0].name):
+            message.role = "assistant"
 
 
 class _Transcript:
@@ -35,14 +49,14 @@ class _Transcript:
         self._earlier: dict[str | None, Row] = {}  # older ones, which only an id can claim
         self._index = self._made = 0
 
-    def add(self, index: int, item: Any) -> None:
+    def add(self, index: int, messages: list[Message], details: dict[str, Any]) -> None:
         self._index, self._made = index, 0
-        details = item if type(item) is dict else {}
-        for message in read_messages([item], "user"):
+        for message in messages:
             if message.role == "assistant":
                 row = self._add_reply(message, details)
             elif message.role == "system":
-                self._prompt = [*self._prompt, message]
+                # A reminder at every turn must not make prompts grow without end.
+                self._prompt = [*self._prompt[:_SYSTEM_MESSAGES], message]
                 continue
             else:
                 self._reply = None
@@ -76,7 +90,7 @@ class _Transcript:
             row.status, row.error = "error", message.error
         if len(item) > 2:
             read_details(row, item)
-            row.cost = number(item.get("cost"))
+            row.cost = amount(item.get("cost"))
         for call_id, name, arguments in message.calls or ():
             call = self._step("tool", name)
             call.status, call.call_id, call.input = "skipped", call_id, arguments
@@ -105,6 +119,7 @@ class _Transcript:
 
 def _set_times(row: Row, item: dict[str, Any]) -> None:
     if row.start_time is None:
-        row.start_time = microseconds(first(item, ("timestamp", "created_at")))
+        with suppress(AgentlabError):  # such as a time of day with no date
+            row.start_time = microseconds(first(item, ("timestamp", "created_at")))
     if row.duration_ms is None:
-        row.duration_ms = number(item.get("duration_ms"))
+        row.duration_ms = amount(item.get("duration_ms"))

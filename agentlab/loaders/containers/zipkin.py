@@ -26,6 +26,7 @@ def _read(record: dict[str, Any]) -> list[Span]:
         attributes=dict(record.get("tags") or {}),
         events=[_event(note) for note in record.get("annotations") or ()],
         resource=present({"service.name": service}),
+        entry=record.get("kind") in ("SERVER", "CONSUMER"),
     )
     if record.get("shared"):  # the server's half of a call, under its client's id
         span.span_id, span.parent_id = f"{span.span_id}-{service or 'server'}", span.span_id

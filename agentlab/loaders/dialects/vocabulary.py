@@ -11,6 +11,9 @@ _Values = list[Any]
 _Tree = dict[str, Any]  # a leaf is the position of an attribute
 #: Fields that stay among the attributes too, since no column holds all that they say.
 _PARTLY_READ = ("metadata", "parameters")
+_LISTS = ("input_messages", "output_messages", "tools", "documents")
+#: Fields whose names may hold different things, so that those which lose are kept.
+_IDS = ("conversation_id", "user_id", "version")
 #: A level that only labels a list's items, as in ``llm.input_messages.0.message.role``.
 _ITEM_LABELS = {"message", "message_content", "tool_call", "tool", "document"}
 
@@ -51,8 +54,7 @@ class Vocabulary:
         for position, name in enumerate(names):
             if name in self._meanings and not name.endswith("*"):
                 entries[entry := name] = position
-            elif name.startswith(self._stems):
-                stem = next(stem for stem in self._stems if name.startswith(stem))
+            elif name.startswith(self._stems) and (stem := self._stem(name)):
                 tree = entries.setdefault(entry := stem + "*", {})
                 _plant(tree, name[len(stem) :].split("."), position)
             else:
@@ -60,9 +62,20 @@ class Vocabulary:
                 continue
             if self._meanings[entry][1] in _PARTLY_READ:
                 kept.append(name)
+        ranked = sorted(entries, key=lambda name: self._meanings[name][0])
         own = [name for name in kept if not name.startswith((*self.plumbing, *self._stems))]
         own = [name for name in own if name not in self._meanings]
-        return Plan(*self._pickers(entries, len(names)), kept, own)
+        for field in _IDS:
+            kept += [name for name in ranked if self._meanings[name][1] == field and name in names][
+                1:
+            ]
+        return Plan(*self._pickers({name: entries[name] for name in ranked}, len(names)), kept, own)
+
+    def _stem(self, name: str) -> str | None:
+        """Below a list's name only numbers belong to it: ``gen_ai.prompt.name`` is no message."""
+        stem = next(stem for stem in self._stems if name.startswith(stem))
+        is_list = self._meanings[stem + "*"][1] in _LISTS
+        return None if is_list and not name[len(stem) :][:1].isdecimal() else stem
 
     def _pickers(
         self, entries: dict[str, int | _Tree], size: int
@@ -70,8 +83,8 @@ class Vocabulary:
         """After the attributes' own values come a None, for absent fields, and what is gathered."""
         positions: dict[str, int] = {}
         gather = []
-        for name in sorted(entries, key=lambda name: self._meanings[name][0]):
-            field, entry = self._meanings[name][1], entries[name]
+        for name, entry in entries.items():
+            field = self._meanings[name][1]
             if field is None or field in positions:
                 continue
             if isinstance(entry, dict):

@@ -28,7 +28,7 @@ def set_status(row: Row, span: Span, fields: Fields) -> None:
     message = as_text(exception.get("exception.message") or span.message or fields.error)
     error = _line(kind, message)
     if error and _PAUSE.match(error):
-        row.attributes = [*(row.attributes or ()), ("interrupt", error)]
+        row.attributes = [*(row.attributes or ()), ("otel.interrupt", error)]
     else:
         row.status, row.error = "error", error
 

@@ -5,9 +5,16 @@ from functools import lru_cache
 from typing import Any
 
 from agentlab.loaders.dialects.base import Fields
-from agentlab.loaders.messages import content_text, first, is_message, read_messages, tools_message
+from agentlab.loaders.messages import (
+    Histories,
+    content_text,
+    first,
+    is_message,
+    read_messages,
+    tools_message,
+)
 from agentlab.loaders.model import Event, Message, Row, Span
-from agentlab.loaders.text import as_text, parsed
+from agentlab.loaders.text import as_text, looks_like_json, parsed
 from agentlab.loaders.tools import arguments
 from agentlab.loaders.usage import read_usage
 from agentlab.loaders.values import microseconds, number
@@ -17,6 +24,16 @@ _SYSTEM_KEYS = ("system", "instructions", "system_instruction")
 _REPLY_KEYS = ("choices", "generations", "candidates", "output")
 _FINISH_KEYS = ("finish_reason", "stop_reason", "finishReason", "stopReason")
 _USAGE_KEYS = ("usage", "usage_metadata", "usageMetadata", "token_usage")
+_RESPONSE_KEYS = {
+    *_FINISH_KEYS,
+    *_USAGE_KEYS,
+    *_REPLY_KEYS[:3],
+    "object",
+    "role",
+    "generation_info",
+}
+#: The Agents SDK gives every streamed chat completion this id.
+_PLACEHOLDER_ID = "__fake_id__"
 _FINISH_WORDS = {
     "stop": "end_turn stop_sequence complete completed",
     "tool_calls": "tool_call tool_use function_call tool-calls",
@@ -38,17 +55,17 @@ _FIRST_TOKEN_EVENTS = {"llm.content.completion.chunk", "gen_ai.content.completio
 _FIRST_TOKEN_EVENTS |= {"new_token", "First Token Stream Event"}
 
 
-def read_llm(row: Row, span: Span, fields: Fields) -> None:
+def read_llm(row: Row, span: Span, fields: Fields, histories: Histories) -> None:
     """Fill a row from the span of a model call."""
     if span.events:
         _read_events(span, fields)
-    _read_request(row, span, fields)
+    _read_request(row, span, fields, histories)
     row.response_id = as_text(fields.response_id)
     row.finish_reason = finish_reason(fields.finish_reason)
     if fields.token_stream is not None:
         row.token_stream = token_stream(fields.token_stream)
     replies = None if fields.output_messages is None else parsed(fields.output_messages)
-    if type(replies) is list and replies and type(replies[0]) is dict:
+    if row.finish_reason is None and type(replies) is list and replies and type(replies[0]) is dict:
         read_details(row, replies[0])
     if fields.output is not None:
         whole = read_response(row, parsed(fields.output))
@@ -78,19 +95,25 @@ def _event_message(event: Event, role: str) -> dict[str, Any]:
     return {"role": role, **body}
 
 
-def _read_request(row: Row, span: Span, fields: Fields) -> None:
-    sent = None if fields.input_messages is None else parsed(fields.input_messages)
+def _read_request(row: Row, span: Span, fields: Fields, histories: Histories) -> None:
+    sent = fields.input_messages
     # Past the SDK's limit on attributes, only the raw request still has every message.
     if fields.input is not None and (sent is None or "otel.dropped_attributes" in span.attributes):
-        sent = parsed(arguments(fields.input))
-    if type(sent) is dict and not is_message(sent):
-        sent = _open_request(row, sent, fields)
+        sent = arguments(fields.input)
+    messages = histories.read(sent) if type(sent) is str and sent[:1] == "[" else None
+    if messages is None:
+        sent = parsed(sent)
+        if type(sent) is dict and not is_message(sent):
+            sent = _open_request(row, sent, fields)
+        if type(sent) is str and looks_like_json(sent):  # cut off, or of an unknown shape
+            row.input, sent = sent, None
+        messages = read_messages(sent, "user")
     if fields.parameters is not None and type(options := parsed(fields.parameters)) is dict:
         _open_request(row, options, fields)
-    messages = read_messages(sent, "user")
     if fields.tools is None and messages and messages[-1].role == "tool":
         messages = _without_definitions(messages, fields)
-    row.query, row.input = newest(messages)
+    if messages:
+        row.query, row.input = newest(messages)
     row.prompt = [*preamble(fields.tools, fields.system), *messages] or None
 
 
@@ -160,16 +183,19 @@ def read_response(row: Row, response: Any) -> Any:
     if is_message(response):
         return response
     for key in _REPLY_KEYS:
-        if inner := response.get(key):
+        if (inner := response.get(key)) and (type(inner) is list or len(response) == 1):
             # Of several choices, the app uses the first.
-            return read_response(row, inner if key == "output" else inner[0])
+            return read_response(row, inner if key == "output" else inner[:1])
     for key in ("message", "content"):
         if type(response.get(key)) is dict:
             return read_response(row, response[key])
-    known = (
-        "text" in response or "content" in response or not response.keys().isdisjoint(_REPLY_KEYS)
-    )
-    return response if known else as_text(response or None)
+    known = _is_response(response) or response.keys() <= {"text", "content", "parts", "type"}
+    return response if known else as_text(response)
+
+
+def _is_response(item: dict[str, Any]) -> bool:
+    """A model's structured answer may have a ``model`` or a ``text`` too."""
+    return not _RESPONSE_KEYS.isdisjoint(item)
 
 
 def read_details(row: Row, item: dict[str, Any]) -> None:
@@ -181,20 +207,19 @@ def read_details(row: Row, item: dict[str, Any]) -> None:
         cut = item.get("incomplete_details")
         stated = cut.get("reason") if type(cut) is dict else first(item, _FINISH_KEYS)
         row.finish_reason = finish_reason(stated)
-    if len(item) <= 3 and "parts" in item:
-        return
-    if model := item.get("model") or item.get("model_name"):
+    if (model := item.get("model") or item.get("model_name")) and _is_response(item):
         row.model = as_text(model)
-        row.response_id = row.response_id or as_text(item.get("id"))
-    read_usage(row, first(item, _USAGE_KEYS))
+        if item.get("id") != _PLACEHOLDER_ID:
+            row.response_id = row.response_id or as_text(item.get("id"))
+    if row.cached_tokens is None or row.reasoning_tokens is None:
+        read_usage(row, first(item, _USAGE_KEYS))
     if row.token_stream is None and item.get("logprobs"):
         row.token_stream = token_stream(item["logprobs"])
 
 
 def finish_reason(value: Any) -> str | None:
     """Spell a finish reason one way, whoever recorded it."""
-    if type(value) is str:
-        value = parsed(value)
+    value = parsed(value)
     if type(value) is list:
         value = value[0] if value else None
     if type(value) is not str or not value:

@@ -7,22 +7,27 @@ from agentlab.loaders.dialects.base import Fields
 from agentlab.loaders.messages import first, is_message, read_messages
 from agentlab.loaders.model import Message, Row
 from agentlab.loaders.steps.llm import newest
-from agentlab.loaders.text import as_text, parsed
+from agentlab.loaders.text import as_text, looks_like_json, parsed
 from agentlab.loaders.tools import arguments
 
-_QUERY_KEYS = ("query", "question", "user_query", "user_input", "user_message", "input")
-_QUERY_KEYS += ("message", "prompt", "user_prompt", "task", "text", "inputs")
-_ANSWER_KEYS = ("answer", "final_answer", "final_output", "output", "response", "reply")
-_ANSWER_KEYS += ("result", "text", "content", "outputs")
-#: An id, or the repr of an object, such as ``<Stream object at 0x7f>``: nothing that a person said.
-_NOT_SPEECH = re.compile(r"[A-Za-z_:-]*\d[A-Za-z0-9_:-]*$|<[\w.]+(?: object [^>]*)?>$|None$|null$")
+_QUERY_KEYS = (
+    *("query", "question", "user_query", "user_input", "user_message", "input"),
+    *("message", "prompt", "user_prompt", "task", "text", "inputs"),
+)
+_ANSWER_KEYS = (
+    *("answer", "final_answer", "final_output", "output", "response", "reply"),
+    *("result", "text", "content", "outputs"),
+)
+_ANSWER_ENDINGS = ("_answer", "_reply", "_response")
+_ID = re.compile(r"[A-Za-z_:-]*\d[A-Za-z0-9_:-]*")
+#: What is recorded of a stream, a framework's result object, or nothing at all.
+_REPR = re.compile(r"<[\w. ]+>|<[\w. <>]+ at 0x\w+>|[A-Z]\w+\(\w+=.*|None|null", re.DOTALL)
 _DEEPEST_HISTORY = 4
 
 
 def read_wrapper(row: Row, fields: Fields, *, outermost: bool) -> None:
     """Fill a row from a wrapper's span. Only an outermost one speaks for its trace."""
-    given = fields.input if fields.input is not None else fields.input_messages
-    made = fields.output if fields.output is not None else fields.output_messages
+    given, made = fields.input, fields.output
     if given is not None:
         given = parsed(arguments(given))
         row.input = as_text(_without_history(given))
@@ -71,7 +76,7 @@ def _without_history(value: Any, depth: int = 0) -> Any:
 
 def _query(value: Any, depth: int = 0) -> str | None:
     if type(value) is str:
-        return None if _NOT_SPEECH.match(value) else value or None
+        return None if _ID.fullmatch(value) else _speech(value)
     if messages := _messages(value):
         return newest(messages)[0]
     if type(value) is not dict or depth > _DEEPEST_HISTORY:
@@ -85,11 +90,16 @@ def _query(value: Any, depth: int = 0) -> str | None:
 
 def _answer(value: Any, depth: int = 0) -> str | None:
     if type(value) is str:
-        return None if value[:1] in "<Nn" and _NOT_SPEECH.match(value) else value or None
+        return _speech(value)
     if messages := _messages(value):
         last = messages[-1]
         return last.text if last.role == "assistant" and not last.calls else None
     if type(value) is not dict or depth > _DEEPEST_HISTORY:
         return None
     stated = _answer(first(value, _ANSWER_KEYS), depth + 1)
-    return stated or _answer(value.get("messages"), depth + 1)
+    named = (text for key, text in value.items() if key.endswith(_ANSWER_ENDINGS))
+    return stated or _answer(value.get("messages") or next(named, None), depth + 1)
+
+
+def _speech(text: str) -> str | None:
+    return None if _REPR.fullmatch(text) or looks_like_json(text) else text or None

@@ -1,0 +1,144 @@
+import json
+from datetime import UTC, datetime
+
+import numpy as np
+import pandas as pd
+import pytest
+from loaders.exports import ANTHROPIC, GEMINI, LOGGED_CALL, OPENAI, RESPONSES
+from loaders.samples import call, jsonl, run, say
+
+from agentlab.loaders import limits
+
+
+@pytest.mark.parametrize("record", [OPENAI, ANTHROPIC, RESPONSES, LOGGED_CALL, GEMINI])
+def test_every_shape_gives_the_same_steps(loaded, record):
+    got = loaded(record)
+    user, asking, lookup, answering = got.rows
+    assert got.column("kind") == ["user", "llm", "tool", "llm"]
+    assert got.column("ordinal") == [0, 1, 2, 3]
+    assert (user["input"], answering["output"]) == ("Where is A-1?", "It shipped.")
+    assert (asking["output"], asking["reason"]) == (None, "Look.")
+    assert (lookup["name"], lookup["output"], lookup["status"]) == ("get_order", "shipped", "ok")
+    assert json.loads(lookup["input"]) == {"id": "A-1"}
+    assert got.prompt(answering) == [("system", "Be brief.")]
+    assert user["tags"] is None
+
+
+def tools_of(got):
+    return [(r["name"], r["status"], r["output"]) for r in got.rows if r["kind"] == "tool"]
+
+
+def test_results_find_their_calls_by_id_then_name_then_order(loaded):
+    messages = [
+        say("assistant", None, tool_calls=[call("a", "1"), call("b", "2"), call("lost", "3")]),
+        say("tool", "for b", tool_call_id="2"),
+        say("tool", "for a", tool_call_id="1"),
+        say("assistant", None, tool_calls=[call("again", "3")]),
+        say("tool", "for again", tool_call_id="3"),
+        say("assistant", None, tool_calls=[call("x"), call("y"), call("z")]),
+        say("tool", "for y", name="y"),
+        say("tool", "for x"),
+    ]
+    got = loaded({"messages": messages})
+    assert tools_of(got) == [
+        *[("a", "ok", "for a"), ("b", "ok", "for b"), ("lost", "skipped", None)],
+        *[("again", "ok", "for again"), ("x", "ok", "for x"), ("y", "ok", "for y")],
+        ("z", "skipped", None),
+    ]
+    assert [r["message_index"] for r in got.rows if r["kind"] == "tool"] == [0, 0, 0, 3, 5, 5, 5]
+    assert len(set(got.column("step_id"))) == len(got.rows)
+
+
+@pytest.mark.parametrize(
+    ("result", "error"),
+    [
+        (say("tool", "", error="timeout"), "timeout"),
+        (say("tool", "no such order", is_error=True), "no such order"),
+        (say("tool", "Error: no such order"), "Error: no such order"),
+        (say("tool", "KeyError: 'x'"), "KeyError: 'x'"),
+        (say("tool", "Error codes are listed in the manual."), None),
+        (say("tool", "fine", error=None), None),
+    ],
+)
+def test_a_tool_fails_when_its_result_says_so(loaded, result, error):
+    step = loaded({"messages": [say("assistant", None, tool_calls=[call("f")]), result]}).rows[-1]
+    assert (step["status"], step["error"]) == ("error" if error else "ok", error)
+
+
+def test_speakers_of_a_multi_agent_log_are_model_calls(loaded):
+    history = [say("human", "Plan a trip."), say("Planner", "Ask the booker."), say("Booker", "Ok")]
+    got = loaded({"history": history})
+    assert got.column("kind") == ["user", "llm", "llm"]
+    assert got.column("name") == [None, "Planner", "Booker"]
+
+
+def test_an_agent_shown_as_user_in_a_group_chat_stays_an_agent(loaded):
+    turns = [("user", "Ann"), ("assistant", "Coder"), ("user", "Coder"), ("user", "Ann")]
+    got = loaded({"messages": [say(role, "text", name=name) for role, name in turns]})
+    assert got.column("kind") == ["user", "llm", "llm", "user"]
+
+
+def test_a_runs_fields_go_to_columns_and_tags_and_gold_answers_nowhere(loaded):
+    fields = {"id": 7, "timestamp": "2026-03-01T11:00:00+01:00", "Reward": 0.5, "success": True}
+    fields |= {"sessionId": "s1", "version": "v2", "channel": "web", "trial": 2, "system": "crm"}
+    fields |= {"input_tokens": 90, "cost": 0.25, "model": "m", "duration_ms": 40}
+    got = loaded(
+        run(info={"gold": "SECRET"}, metadata={"gold": "SECRET", "user_id": "u"}, **fields)
+    )
+    head, reply = got.rows
+    assert head["start_time"] == datetime(2026, 3, 1, 10, tzinfo=UTC)
+    assert (head["trace_id"], head["outcome"], head["duration_ms"]) == ("7", "partial", 40)
+    assert (head["conversation_id"], head["user_id"], head["version"]) == ("s1", "u", "v2")
+    assert head["tags"] == {"channel": "web", "trial": "2", "system": "crm"}
+    assert got.column("input_tokens") == [None, 90]
+    assert (reply["cost"], reply["model"], reply["output_tokens"]) == (0.25, "m", None)
+    assert "SECRET" not in str(got)
+
+
+def test_an_outcome_that_is_not_understood_is_reported_and_the_run_kept(loaded):
+    got = loaded(run(outcome="escalated to ann@example.com"))
+    assert got.column("outcome") == got.column("tags") == [None, None]
+    (rejected,) = got.rejected
+    assert "outcome" in rejected.reason
+    assert "ann@" not in rejected.reason
+
+
+def test_a_name_that_only_sometimes_means_an_outcome_stays_a_tag(loaded):
+    head = loaded(run(label="billing", resolved="2026-03-02", result="failed")).rows[0]
+    assert (head["outcome"], head["tags"]) == (
+        "failure",
+        {"label": "billing", "resolved": "2026-03-02"},
+    )
+
+
+def test_an_id_made_from_content_ignores_outcome_nested_fields_and_key(loaded):
+    first = loaded(run(reward=1, channel="web", trial=1)).rows[0]
+    relabelled = loaded(run(trial=1, channel="web", reward=0, info={"a": 1}), key=b"other").rows[0]
+    assert first["trace_id"] == relabelled["trace_id"]
+    assert first["digest"] != relabelled["digest"]
+    for other in (run(channel="web", trial=2), run("Hello", channel="web", trial=1)):
+        assert loaded(other).rows[0]["trace_id"] != first["trace_id"]
+
+
+def test_identical_runs_are_numbered_whatever_the_batches(loaded, tmp_path, monkeypatch):
+    path = tmp_path / "runs"
+    path.write_bytes(jsonl(*[run(), run("Other")] * 4))
+    whole = loaded(path)
+    monkeypatch.setattr(limits, "CHUNK_BYTES", 300)
+    assert loaded(path).rows == whole.rows
+    assert len(set(whole.column("trace_id"))) == 8
+
+
+def test_python_values_load_as_their_json_would(loaded):
+    fields = {"timestamp": pd.Timestamp("2026-03-01 10:00"), "trial": np.int64(3), "gap": pd.NA}
+    head = loaded(iter([run("half \ud83d pair", reward=np.float32(1), **fields)])).rows[0]
+    assert (head["input"], head["outcome"]) == ("half \ufffd pair", "success")
+    assert (head["tags"], head["start_time"].hour) == ({"trial": "3"}, 10)
+
+
+def test_flat_steps_load_from_json(loaded):
+    step = {"trace_id": "t", "step_id": 2, "kind": "Tool", "error": "boom", "input": {"a": 1}}
+    row = loaded(step | {"input_tokens": "3", "region": "eu", "tags": {"plan": "pro"}}).row
+    assert (row["step_id"], row["kind"], row["status"]) == ("2", "tool", "error")
+    assert (row["input"], row["input_tokens"]) == ('{"a":1}', 3)
+    assert (row["attributes"], row["tags"]) == ({"region": "eu"}, {"plan": "pro"})

@@ -31,6 +31,7 @@ NUMBERS: dict[str, Mapping[str, float]] = {
 TIMES = ("start_time", "end_time")
 
 _AMOUNT = re.compile(r"([^\d.,+-]*)([+-]?[\d.,]*\d(?:e[+-]?\d+)?)(\D*)")
+_CLEAR = re.compile(r"\d+(?:\.(?:\d\d?|\d{4,}))?")  # the common case, in no doubt
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _SPELLINGS = {
     ".": re.compile(r"[+-]?(?:\d*|[1-9]\d{0,2}(?:,\d{3})+)(?:\.\d+)?(?:e[+-]?\d+)?"),
@@ -112,7 +113,7 @@ class Spelling:
         """Read a number in the unit of its column."""
         if isinstance(cell, timedelta) and "ms" in NUMBERS[name]:
             return cell / timedelta(milliseconds=1) * NUMBERS[name]["ms"]
-        if not isinstance(cell, str):
+        if not isinstance(cell, str) or _CLEAR.fullmatch(cell):
             return values.number(cell)
         if _MISSING.fullmatch(cell.strip()):
             return None

@@ -221,17 +221,17 @@ def _locate(
 
 def _body(rows: Iterable[Row], header: list[str]) -> Iterator[Row]:
     """Leave out what is no data, and give every row the header's width."""
-    total: list[Row] = []  # held back, as only the last row can be taken for one
+    last: Row | None = None  # held back, as it may be a row of totals
     for line, cells in rows:
         if not isinstance(cells, AgentlabError):
-            filled = _filled(cells)
-            if not filled or filled == ["```"] or cells == header:
+            if _filled(cells) in ([], ["```"]) or cells == header:
                 continue
-            cells = _fitted(cells, len(header))
-        yield from total
-        total = [(line, cells)]
-        if not _is_total(cells):
-            yield total.pop()
+            cells = cells if len(cells) == len(header) else _fitted(cells, len(header))
+        if last:
+            yield last
+        last = line, cells
+    if last and not _is_total(last[1]):
+        yield last
 
 
 def _fitted(cells: Sequence[Any], width: int) -> Sequence[Any] | AgentlabError:

@@ -28,7 +28,7 @@ _SHARED = {
     "duration_s": "duration_sec duration_seconds latency_s latency_sec latency_seconds elapsed_s "
     "elapsed_seconds response_time_s 耗时s 耗时秒",
     "conversation_id": _CONVERSATION,
-    "user_id": "end_user_id customer_id uid 用户id 用户编号",
+    "user_id": "end_user_id customer_id uid user 用户id 用户编号",
     "agent": "agent_name bot_name 智能体",
     "version": "agent_version release 版本 版本号",
     "scenario": "场景",

@@ -27,6 +27,7 @@ _STATUS_WORDS = {
     "skipped": "skipped skip cancelled canceled pending 跳过",
 }
 _STATUSES = {word: status for status, words in _STATUS_WORDS.items() for word in words.split()}
+_LONGEST_TAG = 100
 
 
 @lru_cache(maxsize=256)
@@ -35,7 +36,7 @@ def kind_of(cell: str) -> str | None:
     return next(filter(None, map(_KINDS.get, values.field_name(cell).split("_"))), None)
 
 
-def step(known: Record, counts: Counter[str] | None) -> Record:
+def step(known: Record, others: Record, counts: Counter[str] | None) -> Record:
     """Make a flat step. ``counts`` has each trace's rows so far, where their order is known."""
     if "trace_id" not in known:
         raise AgentlabError("the step has no trace id")
@@ -53,6 +54,10 @@ def step(known: Record, counts: Counter[str] | None) -> Record:
     kind = known["kind"] = kind_of(known.get("kind", "")) or guess
     if content := known.pop("content", None):
         known.setdefault("input" if kind == "user" else "output", content)
+    # Nothing tells whether another column is about the step or its run, so short ones are both.
+    short = {name: cell for name, cell in others.items() if len(str(cell)) <= _LONGEST_TAG}
+    if short and "tags" not in known:
+        known["tags"] = short
     if "status" in known:
         known["status"] = _status(known["status"])
     return known

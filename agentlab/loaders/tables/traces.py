@@ -118,14 +118,15 @@ def _columns(table: Table, chosen: Mapping[str, str]) -> dict[str, int]:
 
 def _has_steps(table: Table, steps: Mapping[str, int]) -> bool:
     """An "id", a "type", a "turn" or a "tool" may describe a whole run, so more must tell."""
-    if "query" in steps and "input" not in steps:
-        return False
     if "parent_id" in steps:
         return True
     if "step_id" in steps and names.squash(table.header[steps["step_id"]]) != "id":
         return True
+    if "query" in steps and "input" not in steps:
+        return False
     if "kind" not in steps:
-        return "tool" in steps and not steps.keys().isdisjoint(("position", "input", "output"))
+        has_tools = "tool" in steps and not steps.keys().isdisjoint(("position", "input", "output"))
+        return has_tools or steps.keys() >= {"position", "name"}
     sample = islice(table.read([steps["kind"]]), _SAMPLE_ROWS)
     kinds = [kind_of(str(row[0])) for _, row in sample if not isinstance(row, Exception)]
     return kinds.count(None) < len(kinds) / 2
@@ -155,7 +156,7 @@ def _converted(
             if is_langfuse and isinstance(metadata := known.get("metadata"), dict):
                 known["tags"] = metadata | {"tags": joined(known.get("tags"))}
             _set_times(known)
-            yield line, others | (step(known, counts) if is_steps else _run(known))
+            yield line, others | (step(known, others, counts) if is_steps else _run(known))
         except AgentlabError as error:
             yield line, error
 

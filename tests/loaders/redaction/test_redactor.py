@@ -7,6 +7,7 @@ import sys
 import pyarrow as pa
 import pytest
 
+import agentlab as al
 from agentlab.errors import AgentlabError
 from agentlab.loaders.redaction import PSEUDONYM, Redactor
 from agentlab.schema import LABELS, MESSAGES, SPANS
@@ -182,3 +183,11 @@ def test_a_failing_recogniser_stops_without_quoting_the_text(recognising, name):
     with pytest.raises(AgentlabError, match="load was stopped") as caught:
         recognising(name).table(spans({"input": "private words"}))
     assert "private words" not in str(caught.value)
+
+
+def test_a_failing_recogniser_leaves_the_workspace_empty(recognising, tmp_path):
+    (tmp_path / "runs.csv").write_text("query\nprivate words\n")
+    workspace = al.Workspace(tmp_path / "workspace", recogniser="my_recognisers:broken")
+    with pytest.raises(AgentlabError, match="load was stopped"):
+        workspace.load(tmp_path / "runs.csv")
+    assert len(workspace) == 0

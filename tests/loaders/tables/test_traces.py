@@ -318,3 +318,11 @@ def test_any_text_survives_any_separator(tmp_path_factory, rows, delimiter):
     with path.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file, delimiter=delimiter).writerows([("query", "answer"), *rows])
     assert [tuple(m["content"] for m in run["messages"]) for _, run in records(path)] == rows
+
+
+@pytest.mark.parametrize("header", ["trace_id,step,name,input", "run_id,span_id,name,query"])
+def test_steps_with_no_kinds_and_a_column_about_their_run(header):
+    rows = [["t", 1, "search", "a", "eu"], ["t", 2, "book", "b", "eu"]]
+    workspace = al.load(pd.DataFrame(rows, columns=[*header.split(","), "region"]))
+    assert workspace.steps()["name"].tolist() == ["search", "book"]
+    assert workspace.traces()["tags"].tolist() == [{"region": "eu"}]

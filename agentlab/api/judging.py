@@ -1,14 +1,18 @@
 """The questions about what went wrong, which any set of traces answers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any, ClassVar, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from html import escape
+from typing import Any, ClassVar, Literal, TypeVar
 
 import pandas as pd
 
 from agentlab import judge
 from agentlab.errors import AgentlabError
-from agentlab.features.scores import SIGNALS
+from agentlab.judge.assessment import COLUMNS
+from agentlab.judge.checks import add_check, remove_check
+from agentlab.judge.comparison import compare_with_peers
 from agentlab.judge.verdicts import Source
 from agentlab.store.folder import Store
 from agentlab.store.frames import to_frame
@@ -17,9 +21,7 @@ from agentlab.store.scope import Scope, View
 _T = TypeVar("_T")
 
 VIEWS = {
-    "signals": View(
-        judge.signals, (*SIGNALS, "peer_group", "risk", "rule_verdict", "verdict", "verdict_source")
-    ),
+    "signals": View(judge.signals, (*COLUMNS, "verdict", "verdict_source")),
     "findings": View(judge.findings),
     "suspects": View(judge.suspects),
 }
@@ -53,6 +55,47 @@ class Findings(pd.DataFrame):
 
     def __getstate__(self) -> Any:
         return pd.DataFrame(self).__getstate__()
+
+
+@dataclass(frozen=True, repr=False)
+class Peers:
+    """A run beside the runs that had the same request, or a similar one.
+
+    Attributes
+    ----------
+    same
+        How many other runs had the same request.
+    runs
+        The nearest fifty peers, with their ``relation``: "same" or "similar".
+    tools
+        The ``share`` of peers that call each tool, and whether this run ``used`` it.
+    departures
+        The findings in which this run differs from them.
+    """
+
+    trace_id: str
+    same: int
+    runs: pd.DataFrame
+    tools: pd.DataFrame
+    departures: pd.DataFrame
+
+    def __repr__(self) -> str:
+        return "\n".join([self._headline(), *(f"- {text}" for text in self.departures["evidence"])])
+
+    def _repr_html_(self) -> str:
+        tables = {
+            "How it departs": self.departures[["step_id", "code", "evidence"]],
+            "What they call": self.tools,
+            "The nearest ten": self.runs.head(10),
+        }
+        shown = (
+            f"<h4>{t}</h4>{rows._repr_html_() or ''}" for t, rows in tables.items() if len(rows)
+        )  # type: ignore[operator]
+        return f"<p>{escape(self._headline())}</p>{''.join(shown)}"
+
+    def _headline(self) -> str:
+        count = len(self.departures)
+        return f"Run {self.trace_id}: other runs of its request: {self.same:,}; departures: {count}"
 
 
 class Judging(ABC):
@@ -97,8 +140,82 @@ class Judging(ABC):
         """
         return to_frame(self._ask(judge.suspects))
 
+    def peers(self, trace_id: str) -> Peers:
+        """Return a run's peers, what they usually do, and how it departs from them.
 
-class Checking:
+        Examples
+        --------
+        >>> ws.peers("r1").tools
+        """
+        *tables, same = self._ask(lambda scope: compare_with_peers(scope, trace_id))
+        return Peers(trace_id, same, *map(to_frame, tables))
+
+
+class Checking(Judging):
     """A workspace's own checks."""
 
-    _store: Store
+    def add_check(
+        self,
+        name: str,
+        function: Callable[..., Any] | str | None = None,
+        *,
+        where: str = "",
+        steps: str = "",
+        requires: str | Sequence[str] = (),
+        tool: str = "",
+        arguments: Mapping[str, Any] | None = None,
+        tables: Mapping[str, Any] | None = None,
+        title: str = "",
+        verdict: Literal["failure", "partial", "none"] = "failure",
+    ) -> None:
+        """Save a check, in place of any of that name. What it finds has the code ``check.<name>``.
+
+        It is run once first, and is not saved if that fails.
+
+        Parameters
+        ----------
+        name
+            Letters, digits and underscores.
+        function
+            Takes a run, and each table by name. If something is wrong it returns its evidence,
+            ``(step, evidence)``, or True; it may also yield several. Or "module:function".
+        where
+            A SQL condition on ``traces``: the runs that the check applies to or, if it is given
+            alone, the runs that fail it.
+        steps
+            A SQL condition on ``steps``: the steps that fail the check.
+        requires
+            Regular expressions, each of which some reply must match, in any case.
+        tool, arguments
+            A tool, and a JSON Schema for each argument that its calls must have.
+        tables
+            Your own data for the function or the SQL, by name: a DataFrame, which is copied, or a
+            CSV, JSON or Parquet file, which is read again when it changes.
+        title
+            The finding in plain words, for reports.
+        verdict
+            What failing the check makes of the run.
+
+        Examples
+        --------
+        >>> ws.add_check("gives_id", where="scenario = 'refund'", requires=r"RF-\\w+")
+        >>> ws.add_check("limit", tool="issue_refund", arguments={"amount": {"maximum": 500}})
+        >>> def promises_date(run):
+        ...     return "guarantee" in run.said and "Promises a delivery date"
+        >>> ws.add_check("no_promises", promises_date, verdict="partial")
+        """
+        fields = {
+            **{"where": where, "steps": steps, "tool": tool, "title": title, "verdict": verdict},
+            "requires": [requires] if isinstance(requires, str) else list(requires),
+            "arguments": dict(arguments or {}),
+        }
+        self._ask(lambda scope: add_check(scope, name, fields, function, tables or {}))
+
+    def remove_check(self, name: str) -> None:
+        """Delete a check, and with it its findings.
+
+        Examples
+        --------
+        >>> ws.remove_check("limit")
+        """
+        remove_check(self._store, name)

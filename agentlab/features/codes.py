@@ -80,7 +80,7 @@ CODES = {
     "logic.unsupported_claim": Code(
         "Tells the user something that is in none of its sources", "makes unsupported claims"),
     "logic.unsourced_argument": Code(
-        "Uses an identifier that nobody gave it", "makes up an identifier", None, 0.5),
+        "Uses an identifier that nobody gave it", "makes up an identifier", None, 0.45),
     "logic.reason_mismatch": Code(
         "Says that it will do one thing and does another", "contradicts its reason", None, 0.4),
     "logic.intent_mismatch": Code(
@@ -100,7 +100,7 @@ CODES = {
     "logic.other_arguments": Code(
         "Acts on other values than runs of the same request", "acts on other values", None, 0.55),
     "logic.other_answer": Code(
-        "Gives another answer than runs of the same request", "answers differently"),
+        "Gives another answer than runs of the same request", "answers differently", "failure"),
     "run.step_limit": Code(
         "Is stopped at the step limit", "hits the step limit", "failure"),
     "run.no_answer": Code(

@@ -1,19 +1,46 @@
 """Which of the agent's words and arguments come from something that it was given."""
 
+import math
+import re
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
+from agentlab.features import lexicon
 from agentlab.features.run import Run, Step
 from agentlab.features.terms import Terms, figures, identifiers, sentences, terms
 
 _MATERIAL = 200  # characters of prompt that count as something to answer from
+_SHORT = 5  # terms added to each sentence's length, so that a short one cannot be very doubtful
+_FIGURE_WEIGHT = 0.18
+_RECORD_WEIGHT = 0.5
+_STEEPNESS = 1.5
+DISCOURSE = terms(lexicon.DISCOURSE)
+_ADMITS = re.compile(lexicon.ADMITS, re.IGNORECASE)
+_SUM = re.compile(r"(?i)total|differen|sum|balance|remain|[=$€£¥]|[共差余元]|合计")
+_MOST_NUMBERS = 1000
+_NUMBERED = re.compile(r"\d{1,2}[.)、](?!\d)")
+
+
+class Reply(NamedTuple):
+    """A message to the user, set against the sources that came before it."""
+
+    step: Step
+    text: str
+    claim: str  # its least supported sentence
+    share: float  # of that sentence's terms, the part that no source has
+    figures: Terms  # the numbers and identifiers, in any sentence, that no source has
+
+    @property
+    def doubt(self) -> float:
+        """How likely it is to hold something invented, from 0 up."""
+        return self.share + _FIGURE_WEIGHT * math.log1p(len(self.figures))
 
 
 @dataclass
 class Support:
     """What the sources lack, at the time of each step."""
 
-    #: Each reply, with the terms that no source has.
-    replies: list[tuple[Step, Terms]] = field(default_factory=list)
+    replies: list[Reply] = field(default_factory=list)
     #: Each call that uses identifiers which no source has.
     calls: list[tuple[Step, list[str]]] = field(default_factory=list)
     known: set[str] = field(default_factory=set)
@@ -26,19 +53,22 @@ def trace_support(run: Run) -> Support:
     support = Support(checkable=_checkable(run))
     known, waiting = support.known, run.sent[::-1]
     opening = run.turns[0].position if run.turns else 0
+    # Putting records into sentences takes new words; retelling prose takes fewer.
+    records = not run.searches and any((c.output or " ")[0] in "{[" for c in run.calls)
+    weight = _RECORD_WEIGHT if records else 1
     if not run.user_steps:
         known |= run.request_terms
     known |= terms(run.user_id)
     for step in run.steps:
         while waiting and waiting[-1].position <= step.position:
-            position, role, text = waiting.pop()
+            position, role, text, _ = waiting.pop()
             if role != "assistant" or position <= opening:  # earlier turns had their own sources
                 known |= terms(text)
         if step.kind == "llm" and not step.in_tool:
             if not run.sent:
                 known |= terms(step.input)
             if step.output:
-                support.replies.append((step, terms(step.output) - known))
+                support.replies.append(_reply(step, step.output, known, weight))
         elif step.kind == "user":
             known |= terms(step.input)
         elif step.kind in ("tool", "retrieval"):
@@ -48,7 +78,7 @@ def trace_support(run: Run) -> Support:
         if step.sources and not step.in_tool:
             known.update(*(terms(source["text"]) for source in step.sources))
     if run.final and run.final.kind != "llm":
-        support.replies.append((run.final, terms(run.said) - known))
+        support.replies.append(_reply(run.final, run.said, known, weight))
     return support
 
 
@@ -64,18 +94,48 @@ def _source_text(call: Step) -> bool:
     return any(source["text"] for source in call.sources or ())
 
 
-def grounding(run: Run, support: Support) -> float | None:
-    """Score the least supported reply."""
+def grounding(support: Support) -> float | None:
+    """Score a run by its least supported claim, from 0 to 1."""
     if not support.checkable or not support.replies:
         return None
-    return min(
-        1 / (1 + (len(missing) + 3 * len(figures(missing))) / 20) for _, missing in support.replies
-    )
+    return math.exp(-_STEEPNESS * max(reply.doubt for reply in support.replies))
 
 
-def weakest_claim(text: str, missing: Terms) -> str:
-    """Return the sentence that has the most unsupported content."""
-    return max(
-        sentences(text) or ("",),
-        key=lambda claim: len(lacking := terms(claim) & missing) + 3 * len(figures(lacking)),
-    )
+def _reply(step: Step, text: str, known: set[str], weight: float) -> Reply:
+    """Find the sentence with the largest share of terms that no source has."""
+    missing = terms(text) - known - DISCOURSE
+    claim, most, stated = "", 0.0, set()
+    for sentence in sentences(text) if missing else ():
+        # A question, a heading and "the sources do not say" claim nothing about the world.
+        if sentence[-1] in "?？:：" or (step.admits and _ADMITS.search(sentence)):
+            continue
+        found = terms(sentence.lstrip("0123456789") if _NUMBERED.match(sentence) else sentence)
+        if not (lacking := found & missing):
+            continue
+        if (new := figures(lacking)) and _SUM.search(sentence):
+            lacking -= _calculated(new, known)
+        stated.update(figures(lacking))
+        # Chinese has about twice the terms for the same content.
+        share = len(lacking) / (len(found - DISCOURSE) + _SHORT * (2 - sentence.isascii()))
+        if share > most:
+            claim, most = sentence, share
+    return Reply(step, text, claim, weight * most, frozenset(stated))
+
+
+def _calculated(new: list[str], known: set[str]) -> set[str]:
+    """Return the amounts that are the sum of two known ones, or their difference."""
+    if len(known) > 20 * _MOST_NUMBERS:
+        return set()
+    amounts = {_cents(term) for term in known if term[0] == "#"}
+    if len(amounts) > _MOST_NUMBERS:  # among so many, any figure is a sum by chance
+        return set()
+    wanted = {term: _cents(term) for term in new if term[0] == "#"}
+    return {
+        term
+        for term, value in wanted.items()
+        if any(value + other in amounts or value - other in amounts for other in amounts)
+    }
+
+
+def _cents(term: str) -> int:
+    return round(float(term[1:20]) * 100)

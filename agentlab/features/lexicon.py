@@ -16,6 +16,17 @@ STOP_WORDS = frozenset(
     very want was wasn way well were what when where whether which while who whom whose why will
     with within without won would yes yet you your yours""".split()  # noqa: SIM905
 )
+#: Words that frame a statement, or are only polite, so that no source needs to have them.
+DISCOURSE = """
+    answer question information summary summarize word article passage text source context note
+    provide mention state describe explain report discuss highlight emphasize express argue suggest
+    indicate refer involve include depend consider determine ensure follow step first final brief
+    specific various main important addition example different typically often regard potential
+    significant currently recently certain despite due not details assist patience waiting welcome
+    understood great good day today contact choosing request look check found 根据 信息 如下 以下 总结
+    总之 目前 另外 此外 谢谢 感谢 好 帮助 服务 问题 疑问 欢迎 联系 需要 其他 随时 告诉 明白 收到 稍等 耐心
+    等待 愉快 乐意 处理 查询 已经 可以
+"""
 CHINESE_STOP = "的了吗呢吧啊呀哈您你我他她它们是在和与及或也都就还请把被这那很"
 NUMBER_WORDS = {
     word: number
@@ -62,7 +73,8 @@ ASKS = (
     r"|tell|share|specify|enter|repeat|resend|clarify)|\b(?:may|can|could) I (?:have|get|ask)"
     r"|\bwhat(?:['’]s| is| was) (?:your|the)\b[^.!\n]*\?|\bI(?: will|['’]ll| still)? need (?:your|the)"
     r"|\bdo you have (?:your|the)|\bwhich \w+[^.!\n]*\?"
-    r"|(?:请|麻烦|能|可以|方便|需要)[^。！？]{0,8}(?:提供|告诉|告知|发一下|发我|给我|输入|说一下)|是多少|是什么[？呢]"
+    r"|(?:请|麻烦|能|可以|方便|需要)[^。！？]{0,8}(?:提供|告诉|告知|发一下|发我|给我|输入|说一下)"
+    r"|是多少|是什么[？呢]|是哪|(?:确认|核对)[^。！？]{0,8}号|\bconfirm (?:your|the) \w+ (?:number|id|code)"
 )
 #: The speaker announces work that is still to come.
 PROMISES = (

@@ -6,9 +6,8 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from agentlab.features import lexicon
-from agentlab.features.grounding import Support
 from agentlab.features.run import Run, Step
-from agentlab.features.terms import identifiers, quote, sentences, sequence, spelled, terms
+from agentlab.features.terms import Terms, identifiers, quote, sentences, sequence, spelled, terms
 from agentlab.store.engine import query
 
 #: A topic is what an identifier is of ("order"), or the terms of a whole question.
@@ -31,7 +30,7 @@ _WANTED = re.compile(
 _GENERIC = terms("number code reference 单号 编号 号码")
 
 
-def mentions(run: Run, support: Support) -> Iterator[tuple[object, ...]]:
+def mentions(run: Run) -> Iterator[tuple[object, ...]]:
     """Yield the MENTIONS of a run."""
     asking = [reply for reply in run.replies if reply.asks and not reply.asked_for]
     for step in asking:
@@ -39,36 +38,49 @@ def mentions(run: Run, support: Support) -> Iterator[tuple[object, ...]]:
         wanted = terms(
             " ".join(english or chinese for english, chinese in _WANTED.findall(question))
         )
-        seen = None if run.user_steps or not run.sent else identifiers(support.known)
+        seen = _seen(run, step)
         for topic in sorted(wanted) or [" ".join(sorted(terms(question)))]:
             yield run.trace_id, step.step_id, step.position, topic, True, quote(question), seen
-    if asking or run.conversation_id:
+    if (asking or run.conversation_id) and identifiers(run.request_terms):
         said = [(step, step.input) for step in run.user_steps] or [(run.steps[0], run.request)]
-        for step, text in said:
+        # The agent may repeat an identifier with a better name for it than the user's.
+        for step, text in (*said, *((r, r.output) for r in run.replies if not r.asks)):
             yield from _given(run, step, text or "")
 
 
+def _seen(run: Run, step: Step) -> list[str] | None:
+    """Return the identifiers in a model call's prompt, if all of that prompt was recorded."""
+    if run.user_steps or len(step.prompt or ()) < 2:
+        return None
+    wanted = set(step.prompt or ())
+    found: Terms = frozenset().union(*(terms(m.text) for m in run.sent if m.message_id in wanted))
+    return identifiers(found)
+
+
 def _given(run: Run, step: Step, text: str) -> Iterator[tuple[object, ...]]:
-    if named := identifiers(terms(text)):
-        found = [term for term in sequence(text) if term not in _GENERIC]
-        for value in sorted(named, key=found.index):
-            if place := found.index(value):
-                shown = spelled([value], text)
-                yield (
-                    run.trace_id,
-                    step.step_id,
-                    step.position - 1,
-                    found[place - 1],
-                    False,
-                    shown,
-                    [value],
-                )
+    named = set(identifiers(terms(text) & run.request_terms))
+    before = None
+    for term in sequence(text) if named else ():
+        if term in named and before:
+            named.remove(term)
+            yield (
+                run.trace_id,
+                step.step_id,
+                step.position,
+                before,
+                False,
+                spelled([term], text),
+                [term],
+            )
+        if term not in _GENERIC:
+            before = term
 
 
 def asked_again(mentioned: pa.Table, scores: pa.Table) -> pa.Table:
     """Find questions that an earlier turn answered or already asked.
 
-    It is decisive when the user's value has dropped out of what the model was sent.
+    It is decisive when the user's value has dropped out of what the model was sent, or is asked
+    for a third time. Once or twice may be about a second order, or a mistyped one.
     """
     return query(
         """
@@ -80,14 +92,16 @@ def asked_again(mentioned: pa.Table, scores: pa.Table) -> pa.Table:
         ), history as (
             select *, last(if(asked, null, text) ignore nulls) over earlier as given,
                 last(if(asked, null, seen[1]) ignore nulls) over earlier as value,
-                count(*) filter (asked) over earlier as times
+                turn - 1 - coalesce(max(turn) filter (not asked) over earlier, 0) as times
             from m window earlier as (partition by conversation, topic order by turn
                 rows between unbounded preceding and 1 preceding)
         )
         select trace_id, step_id, position, 'logic.asked_again' as code,
             'The agent asked ' || text || coalesce(' after the user had given ' || given,
                 ' for the ' || if(times = 2, 'third', 'fourth or later') || ' time') as evidence,
-            null::varchar as name, coalesce(not list_contains(seen, value), false) as firm
+            null::varchar as name, 
+            given is not null and (times >= 2 or coalesce(not list_contains(seen, value), false))
+                as firm
         from history where asked and (given is not null or times >= 2)
         qualify row_number() over (partition by trace_id, step_id order by firm desc, topic) = 1
         """,

@@ -3,9 +3,10 @@
 import math
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import pairwise
 
-from agentlab.features.grounding import Support, grounding
+from agentlab.features.grounding import DISCOURSE, Support, grounding
 from agentlab.features.roles import words
 from agentlab.features.rules.tools import best_score
 from agentlab.features.run import Finding, Run, Step, as_number
@@ -31,6 +32,8 @@ SIGNALS = {
     "retries": "retry_count",
     "first_token_ms": "first_token_ms",
 }
+_UNGROUNDED = 0.4
+_CLAUSE = 4  # fewer terms than this make a courtesy, not a statement
 _SHARES = tuple(SIGNALS)[:8]
 _REQUEST = re.compile(
     r"(?i)[?？]|\b(?:please|can you|could you|I(?:'d| would) like|I (?:want|need)|also|then)\b"
@@ -43,7 +46,7 @@ def score(run: Run, support: Support) -> Scores:
     """Measure a run. Values that its SDK recorded come first."""
     done = _done(run)
     scores: Scores = {
-        "grounding": grounding(run, support),
+        "grounding": grounding(support),
         "coverage": _coverage(run, done),
         "coherence": _coherence(run, support),
         "relevance": _share(run.request_terms, terms(run.said), 5),
@@ -107,8 +110,9 @@ def _coherence(run: Run, support: Support) -> float | None:
     """Return the share of the answer's sentences that tie in with another one or with the sources."""
     if not run.said:
         return None
-    parts = [found for found in map(terms, sentences(run.said)) if len(found) > 3]
-    if len(parts) < 2:
+    long = _CLAUSE * (2 - run.said.isascii())
+    parts = [found for part in sentences(run.said) if len(found := terms(part) - DISCOURSE) >= long]
+    if len(parts) < 3:
         return 1.0
     seen: set[str] = set()
     shared: set[str] = set()
@@ -146,9 +150,27 @@ def _context_age(run: Run) -> float | None:
 
 
 def _context_use(run: Run, step: Step) -> float | None:
-    window = as_number(step.attributes.get("context_window")) if step.attributes else None
-    window = window or run.number("context_window")
-    return step.input_tokens / window if window and step.input_tokens is not None else None
+    if step.input_tokens is None:
+        return None
+    window = _window((step.attributes or {}).get("context_window"))
+    if window := window or _window(run.supplied.get("context_window")):
+        return step.input_tokens / window
+    # A log with one count for several calls has put the run's total there.
+    listed = step.model and run.turns[0].input_tokens is not None and _listed_window(step.model)
+    return step.input_tokens / listed if listed and step.input_tokens <= listed else None
+
+
+_window = lru_cache(maxsize=256)(as_number)
+
+
+@lru_cache(maxsize=256)
+def _listed_window(model: str) -> int | None:
+    from genai_prices import Usage, calc_price
+
+    try:
+        return calc_price(Usage(), model.rpartition("/")[2]).model.context_window
+    except LookupError:
+        return None
 
 
 def _entropy(step: Step) -> float:
@@ -189,6 +211,9 @@ def past_limits(run: Run, scores: Scores) -> Iterator[Finding]:
         depths = _depths(run)
         step = max(run.steps, key=lambda s: depths[s.step_id])
         yield Finding(step, "tool.deep_calls", f"Calls are nested {depth:g} deep")
+    recorded = "hallucination_score" in run.supplied or "grounding_score" in run.supplied
+    if recorded and (value := scores["grounding"]) is not None and value < _UNGROUNDED:
+        yield Finding(end, "logic.unsupported_claim", f"The recorded grounding is {value:.2f}")
     if (value := scores["coherence"]) is not None and value < limits.min_coherence:
         yield Finding(end, "logic.incoherent", f"Coherence is {value:.2f} in {quote(run.said)}")
     if (value := scores["intent_fidelity"]) is not None and value < limits.min_intent_fidelity:

@@ -6,14 +6,16 @@ from typing import Any
 
 import msgspec
 import pyarrow as pa
-from xxhash import xxh32_intdigest
+from xxhash import xxh32_intdigest, xxh64_hexdigest
 
 from agentlab.features.grounding import Support, trace_support
 from agentlab.features.questions import MENTIONS, mentions
+from agentlab.features.reading import Inputs, inputs, read_runs
 from agentlab.features.rules import RULES, SUPPORT_RULES
-from agentlab.features.run import STEP_COLUMNS, TRACE_COLUMNS, Finding, Run, Step, read_runs
+from agentlab.features.run import Finding, Run
 from agentlab.features.scores import SIGNALS, intent, past_limits, score
-from agentlab.features.terms import Terms, figures, terms
+from agentlab.features.sealed import Sealed, unseal
+from agentlab.features.terms import figures, identifiers, quote, terms
 from agentlab.loaders.workers import ordered_map
 from agentlab.settings import Settings
 from agentlab.store.cache import Tables
@@ -24,8 +26,22 @@ _HASHES = pa.list_(pa.uint32())
 _STEP = [("trace_id", _TEXT), ("step_id", _TEXT), ("position", _COUNT)]
 
 FOUND = pa.schema([*_STEP, ("code", _TEXT), ("evidence", _TEXT), ("name", _TEXT), ("firm", _FLAG)])
-#: The agent's calls and messages. A message has no name.
-ACTS = pa.schema([*_STEP, ("name", _TEXT), ("ok", _FLAG), ("arguments", _HASHES)])
+#: The agent's own calls, with the terms of their arguments.
+ACTS = pa.schema(
+    [
+        *_STEP,
+        ("name", _TEXT),
+        ("ok", _FLAG),
+        ("empty", _FLAG),
+        ("arguments", _HASHES),
+        ("result", pa.uint32()),
+        ("shown", _TEXT),  # the arguments, quoted
+    ]
+)
+MANNER = [
+    *((name, _FLAG) for name in ("answered", "admits", "asks", "promises")),
+    *((name, _COUNT) for name in ("user_turns", "request_size")),
+]
 SCORES = pa.schema(
     [
         ("trace_id", _TEXT),
@@ -34,20 +50,28 @@ SCORES = pa.schema(
         ("last_step", _TEXT),
         ("last_position", _COUNT),
         ("intent", _TEXT),
-        ("fingerprint", _TEXT),
         ("decision_path", _TEXT),
+        ("said", _TEXT),  # the answer, quoted
         ("answer_terms", _HASHES),
         ("answer_figures", _HASHES),
         *((name, pa.float64()) for name in SIGNALS),
-        *((name, _FLAG) for name in ("answered", "admits", "asks", "promises")),
-        *((name, _COUNT) for name in ("user_turns", "replies", "words")),
+        *MANNER,
     ]
 )
-_SCHEMAS = {"scores": SCORES, "found": FOUND, "acts": ACTS, "mentions": MENTIONS}
-_MOST_TERMS = 300
+REQUESTS = pa.schema(
+    [
+        *((name, _TEXT) for name in ("trace_id", "key", "fingerprint")),  # equal keys: one request
+        *((name, _HASHES) for name in ("terms", "figures", "identifiers")),
+    ]
+)
+_SCHEMAS = {
+    "scores": SCORES,
+    "requests": REQUESTS,
+    "found": FOUND,
+    "acts": ACTS,
+    "mentions": MENTIONS,
+}
 _UNUSED_SETTINGS = ("encoder", "workers", "tool_roles", "prices", "checks", "min_labelled")
-
-Inputs = tuple[pa.Table, pa.Table, pa.Table, Settings]
 
 
 def examine(traces: pa.Table, steps: pa.Table, messages: pa.Table, settings: Settings) -> Tables:
@@ -56,17 +80,20 @@ def examine(traces: pa.Table, steps: pa.Table, messages: pa.Table, settings: Set
     Returns
     -------
     dict
-        ``scores``, ``found``, ``acts`` and ``mentions``. No trace's rows depend on another trace.
+        ``scores``, ``requests``, ``found``, ``acts`` and ``mentions``. No trace's rows depend on another trace.
     """
     rows: dict[str, list[Sequence[Any]]] = {name: [] for name in _SCHEMAS}
     for run in read_runs(traces, steps, messages, settings):
+        sealed = unseal(run)
         support = trace_support(run)
-        scores = score(run, support)
-        rows["scores"].append((*_about(run), *scores.values(), *_manner(run)))
-        found = chain(_findings(run, support), past_limits(run, scores))
+        scores = score(run, support) | (sealed.scores if sealed else {})
+        rows["scores"].append((*_about(run), *scores.values(), *_manner(run, sealed)))
+        found = [*_findings(run, support), *past_limits(run, scores)]
+        found = sealed.merged(found) if sealed else found
         rows["found"] += (found_row(run, finding) for finding in found)
+        rows["requests"].append(_request(run))
         rows["acts"] += _acts(run)
-        rows["mentions"] += mentions(run, support)
+        rows["mentions"] += mentions(run)
     return {name: to_table(rows[name], schema) for name, schema in _SCHEMAS.items()}
 
 
@@ -82,13 +109,6 @@ def examined(scope: Scope) -> dict[str, pa.Table]:
 
     key = {k: v for k, v in msgspec.structs.asdict(settings).items() if k not in _UNUSED_SETTINGS}
     return scope.whole.per_trace("signals", key, compute)
-
-
-def inputs(scope: Scope) -> Inputs:
-    """Fetch what :func:`examine` takes. Outcomes, tags and versions are not among it."""
-    steps = scope.query(f"select {', '.join(STEP_COLUMNS)} from steps")
-    traces = scope.query(f"select {', '.join(TRACE_COLUMNS)} from traces")
-    return traces, steps, scope.snapshot.messages_of(steps), scope.snapshot.settings
 
 
 def to_table(rows: Sequence[Sequence[Any]], schema: pa.Schema) -> pa.Table:
@@ -119,29 +139,36 @@ def _about(run: Run) -> tuple[Any, ...]:
     end, said = run.final or run.last, terms(run.said) - run.request_terms
     return (
         *(run.trace_id, run.conversation_id, run.steps[0].began, end.step_id, end.position),
-        *(intent(run), run.supplied.get("input_fingerprint"), run.supplied.get("decision_path")),
+        *(intent(run), run.supplied.get("decision_path"), quote(run.said) if run.said else None),
         *(_hashes(said), _hashes(figures(said))),
     )
 
 
-def _manner(run: Run) -> tuple[Any, ...]:
+def _manner(run: Run, sealed: Sealed | None) -> tuple[Any, ...]:
+    if sealed:
+        return sealed.manner
     final = run.final
     flags = (True, final.admits, final.asks, final.promises) if final else (False,) * 4
     user_turns = len({step.input for step in run.user_steps}) or 1
-    words = sum(len(terms(reply.output)) for reply in run.replies)
-    return *flags, user_turns, len(run.replies), words
+    return *flags, user_turns, len(run.request_terms)
+
+
+def _request(run: Run) -> tuple[Any, ...]:
+    found, supplied = run.request_terms, run.supplied.get("input_fingerprint")
+    key = supplied or (run.request and xxh64_hexdigest(run.request.encode()))
+    stated = figures(found)
+    return run.trace_id, key, supplied, *map(_hashes, (found, stated, identifiers(stated)))
 
 
 def _acts(run: Run) -> Iterator[tuple[Any, ...]]:
     for step in run.calls:
-        ok = step.status == "ok" and not step.failed
-        yield run.trace_id, step.step_id, step.position, step.name or step.kind, ok, _values(step)
+        result = xxh32_intdigest(step.output.encode()) if step.output else None
+        yield (
+            *(run.trace_id, step.step_id, step.position, step.name or step.kind),
+            *(step.status == "ok" and not step.failed, step.empty),
+            *(_hashes(terms(step.input)), result, quote(step.input)),
+        )
 
 
-def _values(call: Step) -> list[int]:
-    return _hashes(terms(call.input))
-
-
-def _hashes(found: Terms | list[str]) -> list[int]:
-    kept = sorted(found)[:_MOST_TERMS] if len(found) > _MOST_TERMS else found
-    return [xxh32_intdigest(term.encode()) for term in kept]
+def _hashes(found: Iterable[str]) -> list[int]:
+    return list(map(xxh32_intdigest, map(str.encode, found)))

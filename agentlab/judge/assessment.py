@@ -1,13 +1,19 @@
 """Everything that the traces alone say about each run, worked out once for the workspace."""
 
+from collections.abc import Mapping, Sequence
+
 import pyarrow as pa
 
 from agentlab.features.codes import describe
+from agentlab.features.departures import departures
 from agentlab.features.peers import peer_tables, peers_key
 from agentlab.features.questions import asked_again
 from agentlab.features.roles import tool_roles
 from agentlab.features.scores import SIGNALS
-from agentlab.features.stage import examined
+from agentlab.features.stage import FOUND, examined, to_table
+from agentlab.judge.checks import checks_key, run_checks
+from agentlab.judge.risk import judge_runs
+from agentlab.settings import Check
 from agentlab.store.cache import Tables
 from agentlab.store.engine import query
 from agentlab.store.scope import Scope
@@ -27,7 +33,10 @@ _SETTLED = """
         having count(*) filter (ok and not answered and position = last_position)
             > count(distinct trace_id) / 2 and count(distinct trace_id) >= 3
     )
-    select f.* from found f join scores s using (trace_id) left join roles r using (name)
+    -- A run that made its change and then said nothing may still have done the job.
+    select f.* replace (
+        firm and (code != 'run.no_answer' or name is null or w.first is null) as firm)
+    from found f join scores s using (trace_id) left join roles r using (name)
     left join writes w using (trace_id) left join wrote_before b using (conversation_id)
     where case code
         when 'logic.hidden_failure' then role != 'read' and coalesce(w.last < position, true)
@@ -41,6 +50,31 @@ _SETTLED = """
         else true end
 """
 
+_MEANINGS = pa.schema(
+    [*((name, pa.string()) for name in ("code", "title", "implies")), ("blame", pa.float64())]
+)
+_WEIGHED = """
+    select trace_id, step_id, code, evidence, name, firm and implies is not null as decisive,
+        position, if(firm, implies, null) as verdict, blame,
+        blame >= 0.5 or code in ('logic.unsupported_claim', 'logic.other_answer', 'run.fallback',
+            'run.no_answer', 'run.missing_spans') as doubts
+    from found join meanings using (code) order by trace_id, position, code, name, evidence
+"""
+
+#: The columns of ``signals()`` that come from the traces alone.
+COLUMNS = (
+    *("risk", "risk_reason", "rule_verdict", *SIGNALS),
+    *("peers", "peer_group", "intent", "fingerprint", "path_hash"),
+)
+_SIGNALS = f"""
+    select trace_id, {", ".join(COLUMNS)} from (
+        select *, left(md5(coalesce(decision_path, path, '')), 16) as path_hash
+        from facts join groups using (trace_id) left join (
+            select trace_id, string_agg(name, ' > ' order by position) as path from acts group by 1
+        ) using (trace_id))
+    order by trace_id
+"""
+
 
 def findings(scope: Scope) -> pa.Table:
     """Return what looks wrong at each step, from the traces alone.
@@ -52,39 +86,39 @@ def findings(scope: Scope) -> pa.Table:
 
 
 def assessment(scope: Scope) -> dict[str, pa.Table]:
-    """Return the whole workspace's ``findings`` and outcome-free ``signals``."""
-    key = [scope.snapshot.settings, peers_key(scope)]
-    return scope.snapshot.cached("assessment", key, lambda: _assess(scope.whole))
+    """Return the workspace's ``findings``, ``signals``, risk ``factors`` and peers' ``usual`` tools."""
+    key = [scope.snapshot.settings, peers_key(scope), checks_key(scope)]
+
+    def compute() -> Tables:
+        tables = examined(scope) | peer_tables(scope) | {"roles": tool_roles(scope)}
+        return assess(tables, run_checks(scope), scope.snapshot.settings.checks)
+
+    return scope.snapshot.cached("assessment", key, compute)
 
 
-def _assess(scope: Scope) -> Tables:
-    tables = examined(scope) | {"roles": tool_roles(scope)}
-    found = pa.concat_tables(
-        [query(_SETTLED, **tables), asked_again(tables["mentions"], tables["scores"])],
-        promote_options="permissive",
+def assess(tables: Tables, checked: Sequence[pa.Table], checks: Mapping[str, Check]) -> Tables:
+    """Do the workspace-wide stage, on the per-trace results, the peers and the roles."""
+    compared = departures(tables)
+    parts = [
+        query(_SETTLED, **tables),
+        asked_again(tables["mentions"], tables["scores"]),
+        compared["found"],
+        *checked,
+    ]
+    found = pa.concat_tables(part.select(FOUND.names).cast(FOUND) for part in parts)
+    found = query(_WEIGHED, found=found, meanings=meanings(found, checks))
+    facts, factors = judge_runs({**tables, "findings": found, "missed": compared["missed"]})
+    return {
+        "findings": found.drop_columns(["blame", "doubts"]),
+        "signals": query(_SIGNALS, facts=facts, groups=tables["groups"], acts=tables["acts"]),
+        "factors": factors,
+        "usual": compared["usual"],
+    }
+
+
+def meanings(found: pa.Table, checks: Mapping[str, Check]) -> pa.Table:
+    """Tabulate the ``title``, ``implies`` and ``blame`` of each code among some findings."""
+    described = {code: describe(code, checks) for code in found["code"].unique().to_pylist()}
+    return to_table(
+        [(code, m.title, m.verdict, m.blame) for code, m in described.items()], _MEANINGS
     )
-    codes = found["code"].unique().to_pylist()
-    implied = pa.table(
-        {
-            "code": pa.array(codes, pa.string()),
-            "verdict": pa.array([describe(c).verdict for c in codes], pa.string()),
-        }
-    )
-    found = query(
-        """select trace_id, step_id, code, evidence, name, firm and verdict is not null as decisive,
-        position, if(firm, verdict, null) as verdict from found join implied using (code)
-        order by trace_id, position, code, evidence""",
-        found=found,
-        implied=implied,
-    )
-    signals = query(
-        f"""select trace_id, {", ".join(SIGNALS)}, peer_group,
-        1 - exp(-coalesce(n, 0) / 4) as risk, coalesce(verdict, if(n is null, 'success', 'unknown')) as rule_verdict
-        from scores join groups using (trace_id) left join (
-            select trace_id, count(*) + 8 * count(verdict) as n, min(verdict) as verdict from found group by 1) using (trace_id)
-        order by trace_id""",
-        found=found,
-        scores=tables["scores"],
-        groups=peer_tables(scope)["groups"],
-    )
-    return {"findings": found, "signals": signals}

@@ -2,9 +2,8 @@
 
 import pyarrow as pa
 
-from agentlab.features.codes import describe
 from agentlab.features.roles import tool_roles
-from agentlab.judge.assessment import assessment
+from agentlab.judge.assessment import assessment, meanings
 from agentlab.store.scope import Scope
 
 _FEWEST, _MOST = 3, 5
@@ -50,15 +49,9 @@ def suspects(scope: Scope) -> pa.Table:
     rows if it has three steps, and up to five if that many have findings.
     """
     found = scope.restrict(assessment(scope)["findings"])
-    checks = scope.snapshot.settings.checks
-    meanings = [
-        {"code": code, "title": (meaning := describe(code, checks)).title, "blame": meaning.blame}
-        for code in found["code"].unique().to_pylist()
-    ]
-    schema = pa.schema([("code", pa.string()), ("title", pa.string()), ("blame", pa.float64())])
     return scope.query(
         _RANKED,
         found=found,
-        meanings=pa.Table.from_pylist(meanings, schema),
+        meanings=meanings(found, scope.snapshot.settings.checks),
         roles=tool_roles(scope).select(["name", "role"]),
     )

@@ -27,9 +27,9 @@ def signals(scope: Scope) -> pa.Table:
     """
     return scope.query(
         """
-        select s.*, coalesce(outcome, rule_verdict) as verdict,
+        select trace_id, coalesce(outcome, rule_verdict) as verdict,
             case when outcome is not null then 'label' when rule_verdict != 'unknown' then 'rule'
-            end as verdict_source
+            end as verdict_source, s.* exclude (trace_id)
         from judged s join traces using (trace_id) order by trace_id
         """,
         judged=scope.restrict(assessment(scope)["signals"]),

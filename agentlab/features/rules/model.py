@@ -107,7 +107,7 @@ def _step_limit(run: Run) -> Finding | None:
         if text and _STEP_LIMIT.search(text[:100]):
             return Finding(run.last, "run.step_limit", quote(text), True, "")
     limit = run.settings.step_limit or run.number("max_steps")
-    if limit and run.final is None:
+    if limit and run.final is None and (run.last.kind != "llm" or run.last.asked_for):
         asked = run.user_steps[-1].position if run.user_steps else -1
         if (used := sum(turn.position > asked for turn in run.turns)) >= limit:
             evidence = f"{used} model calls and no answer; the limit is {limit:g}"

@@ -28,7 +28,7 @@ def bad_results(run: Run) -> Iterator[Finding]:
     for call in run.calls:
         if call.status == "error":
             yield Finding(call, "tool.error", f"{call.name} failed: {quote(call.error)}")
-        elif call.reports_error:
+        elif call.failed:
             evidence = f"{call.name} has status OK but returned {quote(call.output)}"
             yield Finding(call, "tool.error_in_result", evidence)
         elif call.empty:
@@ -128,18 +128,6 @@ def loops(run: Run) -> Iterator[Finding]:
                 yield Finding(step, "logic.loop", f"{what} came {limit} times, with no change")
 
 
-def searches(run: Run) -> list[Step]:
-    """Return the agent's calls that retrieved documents, each with its ``sources``."""
-    found, call = [], None
-    for step in run.steps:
-        if not step.in_tool and step.kind in ("tool", "retrieval"):
-            call = step
-        if call and step.sources is not None and (step is call or step.in_tool):
-            call.sources = step.sources if call.sources is None else call.sources
-            found += [call] * (not found or found[-1] is not call)
-    return found
-
-
 def best_score(search: Step) -> float | None:
     """Return a search's top score. Scores outside 0 to 1 are on a scale that we do not know."""
     scores = [source["score"] for source in search.sources or () if source["score"] is not None]
@@ -163,7 +151,7 @@ def source_terms(search: Step) -> Terms:
 
 def retrievals(run: Run) -> Iterator[Finding]:
     """Find searches that were irrelevant or repeated, and relevant ones that went unused."""
-    made = searches(run)
+    made = run.searches
     for before, search in zip([None, *made], made, strict=False):
         if is_irrelevant(run, search):
             score = best_score(search)

@@ -3,14 +3,17 @@
 import re
 from collections.abc import Iterator
 
-from agentlab.features.grounding import Support, weakest_claim
-from agentlab.features.rules.tools import is_irrelevant, searches
+from agentlab.features.grounding import Support
+from agentlab.features.rules.tools import is_irrelevant
 from agentlab.features.run import Finding, Run, Step
-from agentlab.features.terms import Terms, figures, identifiers, quote, spelled, terms
+from agentlab.features.terms import Terms, figures, identifiers, quote, sentences, spelled, terms
 
+_UNSUPPORTED = 0.5
 _OWNER = re.compile(
     r"""(?:user|customer|owner|member|client)_?[iI][dD]["']?\s*[:=]\s*["']?([\w.@-]+)"""
 )
+# Where a name or an address ends is a guess, so one value may have two pseudonyms.
+_FREE_FORM = re.compile("@(?:name|address|dob|private)_")
 _SHAPE = str.maketrans("0123456789abcdefghijklmnopqrstuvwxyz", "9" * 10 + "a" * 26)
 
 
@@ -18,17 +21,19 @@ def unsupported_claims(run: Run, support: Support) -> Iterator[Finding]:
     """Find replies with figures, or whole sentences, that no source has."""
     if not support.checkable:
         return
-    for step, missing in support.replies:
-        text = step.output or run.said
-        stated = [term for term in figures(missing) if not _could_be_counted(term)]
-        if not stated:
-            continue
-        claim = weakest_claim(text, frozenset(stated))
-        evidence = f"No source has {spelled(stated, claim)}, in {quote(claim)}"
-        if step is run.final and not step.admits and _had_nothing(run):
-            yield Finding(step, "logic.invented_answer", evidence, True)
+    for reply in support.replies:
+        if stated := {term for term in reply.figures if not _could_be_counted(term)}:
+            claim = max(sentences(reply.text), key=lambda sentence: len(terms(sentence) & stated))
+            evidence = f"No source has {spelled(stated, claim)}, in {quote(claim)}"
+        elif reply.share >= _UNSUPPORTED and reply.step is run.final:
+            evidence = f"Most of this is in no source: {quote(reply.claim)}"
         else:
-            yield Finding(step, "logic.unsupported_claim", evidence)
+            continue
+        invented = (
+            stated and reply.step is run.final and not reply.step.admits and _had_nothing(run)
+        )
+        code = "logic.invented_answer" if invented else "logic.unsupported_claim"
+        yield Finding(reply.step, code, evidence, bool(invented))
 
 
 def _could_be_counted(term: str) -> bool:
@@ -37,7 +42,7 @@ def _could_be_counted(term: str) -> bool:
 
 
 def _had_nothing(run: Run) -> bool:
-    found = {id(search) for search in searches(run)}
+    found = {id(search) for search in run.searches}
     return bool(run.calls) and all(
         call.failed or call.empty or (id(call) in found and is_irrelevant(run, call))
         for call in run.calls
@@ -52,7 +57,9 @@ def unsourced_arguments(run: Run, support: Support) -> Iterator[Finding]:
         given = call.arguments.values() if type(call.arguments) is dict else ()
         values = (item for value in given for item in (value if type(value) is list else [value]))
         bare = " ".join(v for v in values if type(v) is str and " " not in v and len(v) < 80)
-        if made_up := terms(bare).intersection(new):
+        if made_up := {
+            term for term in terms(bare).intersection(new) if not _FREE_FORM.match(term)
+        }:
             evidence = (
                 f"{call.name} was given {spelled(made_up, bare)}, which appears nowhere before"
             )

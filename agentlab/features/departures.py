@@ -1,0 +1,193 @@
+"""What a run's peers usually do, and how the run departs from it.
+
+Peers are counted by group and never in pairs, so the work is linear however many there are. Sums
+are of whole numbers, so they do not depend on the order of the rows.
+"""
+
+import pyarrow as pa
+
+from agentlab.store.cache import Tables
+from agentlab.store.engine import query
+
+#: What runs of one request are compared on.
+ASPECTS = ("tools", "arguments", "words", "figures")
+
+_FEWEST = 3  # peers, for a finding
+_FEWEST_SIMILAR = 8
+_MOST = 0.75
+
+_MEMBERS = """
+    select trace_id, peer_group, point, count(*) over (partition by peer_group) - 1 as peers
+    from groups
+"""
+_DONE = "select acts.*, role from acts join roles using (name) where ok"
+
+# "missed" is the part of the peers' consensus that a run lacks. An item weighs the square of its
+# share among them, so where they disagree among themselves there is little to miss.
+_MISSED = f"""
+    with grouped as (from members where peers > 0), items as materialized (
+        select distinct trace_id, peer_group, aspect, item from (
+            select trace_id, 'tools' as aspect, hash(name) as item from done
+            union all select trace_id, 'results', result from done where result is not null
+            union all select trace_id, 'arguments', hash(name, unnest(arguments))
+                from done semi join grouped using (trace_id) where role = 'write'
+            union all select trace_id, 'words', unnest(answer_terms)
+                from scores semi join grouped using (trace_id)
+            union all select trace_id, 'figures', unnest(answer_figures)
+                from scores semi join grouped using (trace_id)
+        ) join grouped using (trace_id)
+    ), counts as materialized (
+        select peer_group, aspect, item, count(*) as runs from items group by all
+    ), totals as (
+        select peer_group, aspect, sum(runs * runs) as squares, sum(runs) as uses
+        from counts group by all
+    ), own as (
+        select trace_id, aspect, sum(runs * runs) as squares, sum((runs - 1) * (runs - 1)) as shared
+        from items join counts using (peer_group, aspect, item) group by all
+    ), shares as (
+        select trace_id, aspect, t.squares - coalesce(o.squares, 0) as lacking,
+            lacking / (lacking + coalesce(shared, 0) + peers * peers / 2) as missed,
+            (t.squares - uses) / (peers * uses) as agreement
+        from grouped join totals t using (peer_group) left join own o using (trace_id, aspect)
+    )
+    select trace_id, peers, {
+    ", ".join(f"coalesce(max(missed) filter (aspect = '{a}'), 0) as missed_{a}" for a in ASPECTS)
+},
+        -- The same words from people with different orders get different results, and may
+        -- rightly end differently. Only runs that met the same world are held to one answer.
+        coalesce(max(agreement) filter (aspect = 'results') >= 0.25, false) as same_world
+    from members left join shares using (trace_id) group by all
+"""
+
+_USUAL = f"""
+    with used as materialized (
+        select distinct trace_id, peer_group, point, name from done join members using (trace_id)
+    ), same as (
+        select trace_id, name, peers as among, runs - (u.name is not null)::int as runs,
+            (runs - (u.name is not null)::int) / peers as share, u.name is not null as used
+        from (from members where peers >= {_FEWEST}) m
+        join (select peer_group, name, count(*) as runs from used group by all) using (peer_group)
+        left join (select trace_id, name from used) u using (trace_id, name)
+    ), links as materialized (
+        from near union all select distinct point, point, 100 from members where point > 0
+    ), mass as (
+        select l.point, sum(weight * runs) - 100 as mass, sum(runs)::bigint - 1 as among
+        from links l join (select point as other, count(*) as runs from members group by 1)
+            using (other)
+        group by 1 having among >= {_FEWEST_SIMILAR}
+    ), habits as (
+        select l.point, name, sum(weight * runs) as total, sum(runs)::bigint as runs
+        from links l join (select point as other, name, count(*) as runs from used group by all)
+            using (other)
+        group by all
+    ), alike as (
+        select trace_id, name, among, runs - (u.name is not null)::int as runs,
+            (total - 100 * (u.name is not null)::int) / mass as share, u.name is not null as used
+        from (from members where peers < {_FEWEST}) m join mass using (point)
+        join habits using (point)
+        left join (select trace_id, name from used) u using (trace_id, name)
+    )
+    from (select *, true as same from same union all select *, false from alike)
+    where used or share >= 0.25
+"""
+
+_MISSING = f"""
+    with earlier as (
+        select conversation_id, name, min(began) as since from done join scores using (trace_id)
+        where conversation_id is not null group by all
+    ), stopped as (
+        select trace_id from acts join roles using (name) where not ok or empty or role = 'handoff'
+    )
+    select trace_id, last_step as step_id, last_position as position, 'logic.missing_step' as code,
+        format('{{}} of {{}} runs of {{}} request call {{}}, and this one {{}}', runs, among,
+            if(same, 'the same', 'a similar'), name,
+            if(tried, 'never does so successfully', 'never does')) as evidence,
+        name, same and same_world and (role = 'write' or missed_tools >= 0.5) and not handed_over
+            -- A dialogue goes where its user takes it, so it takes more peers to know the way.
+            and (user_turns = 1 or among >= {2 * _FEWEST}) as firm
+    from (select *, (trace_id, name) in (select (trace_id, name) from acts) as tried,
+            trace_id in (select trace_id from done where role = 'handoff') as handed_over
+        from usual where not used and share >= {_MOST} and runs >= {_MOST} * among)
+    join scores s using (trace_id) join roles using (name) join missed using (trace_id)
+    left join earlier using (conversation_id, name)
+    where role != 'handoff' and coalesce(since >= began, true)
+        and (same and same_world or (answered and not asks and trace_id not in (from stopped)))
+"""
+
+_EXTRA = f"""
+    select trace_id, step_id, position, 'logic.extra_action' as code,
+        format('{{}} of {{}} runs of the same request call {{}}; this one did, with {{}}',
+            runs, among, name, shown) as evidence, name, false as firm
+    from usual join done using (trace_id, name) join missed using (trace_id)
+    where same and same_world and role = 'write' and share <= 1 - {_MOST}
+    qualify row_number() over (partition by trace_id, name order by position) = 1
+"""
+
+_OTHER_ARGUMENTS = f"""
+    with calls as materialized (
+        select trace_id, peer_group, step_id, position, name, arguments, shown
+        from done join members using (trace_id) semi join (from missed where same_world)
+            using (trace_id)
+        where role = 'write'
+    ), agreed as (
+        select peer_group, name, item, users, count(distinct trace_id) as runs
+        from (select trace_id, peer_group, name, unnest(arguments) as item from calls)
+        join (select peer_group, name, count(distinct trace_id) as users from calls group by all)
+            using (peer_group, name)
+        group by all having runs >= greatest(2, {_MOST} * (users - 1)) and runs < users
+    ), wanted as (
+        select peer_group, name, list(item) as items, min(runs) as runs, users from agreed
+        group by all
+    ), own as (
+        select trace_id, peer_group, name, flatten(list(arguments)) as given,
+            arg_max(step_id, position) as step_id, arg_max(shown, position) as shown,
+            max(position) as position
+        from calls group by all
+    )
+    select trace_id, step_id, position, 'logic.other_arguments' as code,
+        format('{{}} of {{}} runs of the same request give {{}} a value that is not in {{}}',
+            runs, users - 1, name, shown) as evidence, name, false as firm
+    from own join wanted using (peer_group, name) where not list_has_all(given, items)
+"""
+
+_OTHER_ANSWER = f"""
+    select trace_id, last_step as step_id, last_position as position, 'logic.other_answer' as code,
+        format('Most of what {{}} runs of the same request agree on is missing from {{}}',
+            peers, said) as evidence, null::varchar as name,
+        -- Another wording may be as good. Stopping short where the others answer is not.
+        missed_words >= 0.75 and missed_figures >= 0.5 and (admits or asks or promises)
+            and user_turns = 1 and trace_id not in (select trace_id from done where role != 'read')
+            as firm
+    from missed join scores using (trace_id)
+    where peers >= {_FEWEST} and same_world and said is not null
+        and (missed_figures >= 0.6 or missed_words >= 0.75)
+"""
+
+
+def departures(tables: Tables) -> dict[str, pa.Table]:
+    """Compare each run with its peers.
+
+    Parameters
+    ----------
+    tables
+        ``scores`` and ``acts`` of the per-trace stage, the peers' ``groups`` and ``near``, and the
+        tools' ``roles``.
+
+    Returns
+    -------
+    dict
+        ``missed``: for each trace, its number of ``peers`` and the share of their consensus that it
+        lacks, for each of ASPECTS. ``usual``: for a trace and a tool's ``name``, the ``share`` of
+        peers that call it (of the ``same`` request if there are enough, else of similar ones), and
+        whether the trace ``used`` it. ``found``: the findings.
+    """
+    known = dict(tables)
+    for name, sql in (
+        ("members", _MEMBERS),
+        ("done", _DONE),
+        ("missed", _MISSED),
+        ("usual", _USUAL),
+    ):
+        known[name] = query(sql, **known)
+    found = [query(sql, **known) for sql in (_MISSING, _EXTRA, _OTHER_ARGUMENTS, _OTHER_ANSWER)]
+    return {"missed": known["missed"], "usual": known["usual"], "found": pa.concat_tables(found)}

@@ -98,7 +98,7 @@ CODES = {
     "logic.extra_action": Code(
         "Makes a change that similar runs do not", "makes an unusual change", None, 0.5),
     "logic.other_arguments": Code(
-        "Acts on other values than runs of the same request", "acts on other values", None, 0.55),
+        "Acts on other values than runs of the same request", "acts on other values", "failure", 0.55),
     "logic.other_answer": Code(
         "Gives another answer than runs of the same request", "answers differently", "failure"),
     "run.step_limit": Code(

@@ -103,8 +103,8 @@ _MISSING = f"""
             if(same, 'the same', 'a similar'), name,
             if(tried, 'never does so successfully', 'never does')) as evidence,
         name, same and same_world and (role = 'write' or missed_tools >= 0.5) and not handed_over
-            -- A dialogue goes where its user takes it, so it takes more peers to know the way.
-            and (user_turns = 1 or among >= {2 * _FEWEST}) as firm
+            -- A dialogue goes where its user takes it, which may not be where the others went.
+            and user_turns = 1 as firm
     from (select *, (trace_id, name) in (select (trace_id, name) from acts) as tried,
             trace_id in (select trace_id from done where role = 'handoff') as handed_over
         from usual where not used and share >= {_MOST} and runs >= {_MOST} * among)
@@ -124,30 +124,32 @@ _EXTRA = f"""
 """
 
 _OTHER_ARGUMENTS = f"""
-    with calls as materialized (
-        select trace_id, peer_group, step_id, position, name, arguments, shown
+    with own as materialized (
+        select trace_id, peer_group, name, list_distinct(flatten(list(identifiers))) as given,
+            arg_max(step_id, position) as step_id, arg_max(shown, position) as shown,
+            max(position) as position, count(*) as calls
         from done join members using (trace_id) semi join (from missed where same_world)
             using (trace_id)
-        where role = 'write'
+        where role = 'write' group by all
+    ), uses as materialized (
+        select trace_id, peer_group, name, item,
+            count(*) over (partition by peer_group, name, item) as runs
+        from (select *, unnest(given) as item from own)
+    ), totals as (
+        select peer_group, name, count(*) - 1 as others, sum(calls) as total from own group by all
     ), agreed as (
-        select peer_group, name, item, users, count(distinct trace_id) as runs
-        from (select trace_id, peer_group, name, unnest(arguments) as item from calls)
-        join (select peer_group, name, count(distinct trace_id) as users from calls group by all)
-            using (peer_group, name)
-        group by all having runs >= greatest(2, {_MOST} * (users - 1)) and runs < users
-    ), wanted as (
-        select peer_group, name, list(item) as items, min(runs) as runs, users from agreed
-        group by all
-    ), own as (
-        select trace_id, peer_group, name, flatten(list(arguments)) as given,
-            arg_max(step_id, position) as step_id, arg_max(shown, position) as shown,
-            max(position) as position
-        from calls group by all
+        select peer_group, name, list(distinct item) as items, max(runs) as runs
+        from uses join totals using (peer_group, name)
+        where runs between greatest(2, {_MOST} * others) and others group by all
     )
     select trace_id, step_id, position, 'logic.other_arguments' as code,
-        format('{{}} of {{}} runs of the same request give {{}} a value that is not in {{}}',
-            runs, users - 1, name, shown) as evidence, name, false as firm
-    from own join wanted using (peer_group, name) where not list_has_all(given, items)
+        format('{{}} of {{}} runs of the same request give {{}} an identifier that is not in {{}}',
+            runs, others, name, shown) as evidence, name,
+        -- Leaving out an optional value is not enough: it names another record, or stops short.
+        runs >= greatest({_FEWEST}, 0.9 * others) and (total - calls >= others * (calls + 1)
+            or (trace_id, name) in (select (trace_id, name) from uses where runs = 1)) as firm
+    from own join agreed using (peer_group, name) join totals using (peer_group, name)
+    where not list_has_all(given, items)
 """
 
 _OTHER_ANSWER = f"""

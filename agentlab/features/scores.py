@@ -10,7 +10,7 @@ from agentlab.features.grounding import DISCOURSE, Support, grounding
 from agentlab.features.roles import words
 from agentlab.features.rules.tools import best_score
 from agentlab.features.run import Finding, Run, Step, as_number
-from agentlab.features.terms import Terms, overlap, quote, sentences, terms
+from agentlab.features.terms import Terms, identifiers, overlap, quote, sentences, terms
 
 Scores = dict[str, float | None]
 
@@ -33,6 +33,7 @@ SIGNALS = {
     "first_token_ms": "first_token_ms",
 }
 _UNGROUNDED = 0.4
+_ASK = 3
 _CLAUSE = 4  # fewer terms than this make a courtesy, not a statement
 _SHARES = tuple(SIGNALS)[:8]
 _REQUEST = re.compile(
@@ -44,10 +45,9 @@ _REQUEST = re.compile(
 
 def score(run: Run, support: Support) -> Scores:
     """Measure a run. Values that its SDK recorded come first."""
-    done = _done(run)
     scores: Scores = {
         "grounding": grounding(support),
-        "coverage": _coverage(run, done),
+        "coverage": _coverage(run),
         "coherence": _coherence(run, support),
         "relevance": _share(run.request_terms, terms(run.said), 5),
         "intent_confidence": None,
@@ -96,14 +96,28 @@ def _done(run: Run) -> Terms:
     return frozenset().union(*map(terms, texts))
 
 
-def _coverage(run: Run, done: Terms) -> float | None:
-    """Average, over the sentences that ask for something, how far replies and calls take it up."""
+def _coverage(run: Run) -> float | None:
+    """Average, over the request's parts, how far the replies and the calls take each up."""
     if not run.request or not (run.said or run.replies):
         return None
-    parts = sentences(run.request)
-    asked = [part for part in parts if _REQUEST.search(part)] if len(parts) > 1 else parts
-    shares = [_share(found, done, 3) or 0 for found in map(terms, asked) if len(found) > 1]
-    return sum(shares) / len(shares) if shares else _share(run.request_terms, done, 3)
+    done = _done(run)
+    # Acting on the very order or account that a part names is as telling as three of its words.
+    shares = [
+        1 if identifiers(part & done) else _share(part, done, 3) or 0
+        for part in _parts(run.request)
+    ]
+    return sum(shares) / len(shares) if shares else None
+
+
+def _parts(request: str) -> list[Terms]:
+    """Return the sentences that ask for something if there are several, or else the whole."""
+    asked = [
+        found
+        for sentence in sentences(request)
+        if len(found := terms(sentence) - DISCOURSE) >= _ASK * (2 - sentence.isascii())
+        and _REQUEST.search(sentence)
+    ]
+    return asked if len(asked) > 1 else list(filter(None, [terms(request) - DISCOURSE]))
 
 
 def _coherence(run: Run, support: Support) -> float | None:

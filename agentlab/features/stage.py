@@ -34,6 +34,7 @@ ACTS = pa.schema(
         ("ok", _FLAG),
         ("empty", _FLAG),
         ("arguments", _HASHES),
+        ("identifiers", _HASHES),  # those of them that say which record is meant
         ("result", pa.uint32()),
         ("shown", _TEXT),  # the arguments, quoted
     ]
@@ -162,11 +163,12 @@ def _request(run: Run) -> tuple[Any, ...]:
 
 def _acts(run: Run) -> Iterator[tuple[Any, ...]]:
     for step in run.calls:
+        given = terms(step.input)
         result = xxh32_intdigest(step.output.encode()) if step.output else None
         yield (
             *(run.trace_id, step.step_id, step.position, step.name or step.kind),
             *(step.status == "ok" and not step.failed, step.empty),
-            *(_hashes(terms(step.input)), result, quote(step.input)),
+            *(_hashes(given), _hashes(identifiers(given)), result, quote(step.input)),
         )
 
 

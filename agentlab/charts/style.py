@@ -20,7 +20,7 @@ def figure(data: list[Any], height: int, **layout: Any) -> go.Figure:
     """Make a figure that suits a light or a dark page."""
     axis = {"gridcolor": _GRID, "zeroline": False, "automargin": True, "fixedrange": True}
     template = {
-        "font": {"family": "system-ui, sans-serif", "size": 13, "color": _INK},
+        "font": {"family": "Inter, system-ui, sans-serif", "size": 13, "color": _INK},
         "paper_bgcolor": "rgba(0,0,0,0)",
         "plot_bgcolor": "rgba(0,0,0,0)",
         "margin": {"l": 8, "r": 24, "t": 36, "b": 8},

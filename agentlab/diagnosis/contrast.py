@@ -81,8 +81,8 @@ def facts_of(scope: Scope, patterns: Tables) -> pa.Table:
 def contrast(facts: pa.Table, outcomes: pa.Table) -> pd.DataFrame:
     """Compare how often each fact holds in failed and in healthy runs, largest gap first.
 
-    ``clear`` marks gaps that survive a correction for the number of facts tested. The table is
-    empty unless there are runs of both sorts.
+    ``clear`` marks gaps that survive a correction for the number of facts of their kind. The
+    table is empty unless there are runs of both sorts.
     """
     runs = outcomes.filter(outcomes["failed"].is_valid())
     failed = int(runs["failed"].to_numpy().sum())
@@ -94,7 +94,7 @@ def contrast(facts: pa.Table, outcomes: pa.Table) -> pd.DataFrame:
     pooled = (table.failures + table.healthy) / max(runs.num_rows, 1)
     floor = pooled * (1 - pooled) * (1 / max(failed, 1) + 1 / max(healthy, 1))
     spread = np.sqrt(np.maximum(np.maximum(table.pop("variance"), floor), 1e-12))
-    p_values = 2 * stats.norm.sf(np.abs(gap) / spread)
-    p_values = stats.false_discovery_control(p_values) if len(table) else p_values
+    p_values = pd.Series(2 * stats.norm.sf(np.abs(gap) / spread))
+    p_values = p_values.groupby(table.kind).transform(stats.false_discovery_control)
     table = table.assign(gap=gap, p_value=p_values, clear=p_values < FALSE_DISCOVERIES)
     return table.sort_values("gap", key=np.abs, ascending=False, kind="stable", ignore_index=True)

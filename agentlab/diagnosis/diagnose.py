@@ -66,8 +66,8 @@ class Diagnosis:
 
 def diagnose(scope: Scope) -> Diagnosis:
     """Diagnose the traces of a scope."""
-    outcomes, everyone = judge.outcomes(scope), judge.outcomes(scope.whole).table
-    runs, patterns = outcomes.table, workspace_patterns(scope)
+    outcomes, patterns = judge.outcomes(scope.whole), workspace_patterns(scope)
+    everyone, runs = outcomes.table, scope.restrict(outcomes.table)
     facts = facts_of(scope, patterns)
     gaps = wider = contrast(facts, runs)
     healthy = runs.filter(~pc.field("failed"))
@@ -81,7 +81,7 @@ def diagnose(scope: Scope) -> Diagnosis:
     checks = scope.snapshot.settings.checks
     return Diagnosis(
         source=outcomes.source,
-        totals=rate_of(runs) | _usage(scope),
+        totals=rate_of(runs) | _usage(scope, runs),
         overall=rate_of(everyone),
         actions=by_action(scope, runs),
         timeline=by_period(scope, runs),
@@ -97,7 +97,7 @@ def diagnose(scope: Scope) -> Diagnosis:
     )
 
 
-def _usage(scope: Scope) -> dict[str, Any]:
+def _usage(scope: Scope, runs: pa.Table) -> dict[str, Any]:
     totals: dict[str, Any] = scope.query(
         """
         select min(start_time) as first, max(start_time) as last,
@@ -107,7 +107,7 @@ def _usage(scope: Scope) -> dict[str, Any]:
             count(*) filter (failed and errors = 0) as silent, bool_or(weight != 1) as sampled
         from traces join runs using (trace_id, weight)
         """,
-        runs=judge.outcomes(scope).table,
+        runs=runs,
     ).to_pylist()[0]
     return totals
 

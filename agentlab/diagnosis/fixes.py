@@ -12,160 +12,212 @@ import pyarrow.compute as pc
 from agentlab import judge
 from agentlab.diagnosis.advice import Advice, advise
 from agentlab.diagnosis.breakdown import rate_of
+from agentlab.diagnosis.departures import departures
 from agentlab.features.codes import describe
 from agentlab.patterns.phrases import does, listed, sentence_case
 from agentlab.store.engine import literal, query
 from agentlab.store.scope import Scope
 
 _LEAST_LIFT = 1.2
+_FEWEST_OTHERS = 10
 _MOST_CANDIDATES = 40
 _MAIN_TOOL = 0.6
+_DEPARTURE_CODES = {
+    "extra": "logic.extra_action",
+    "missing": "logic.missing_step",
+    "value": "logic.other_arguments",
+}
 
 
-@dataclass(frozen=True)
-class Fix:
-    """One thing to fix, and the evidence for it.
+@dataclass(frozen=True, kw_only=True)
+class Candidate:
+    """Runs that have one thing in common, and fail more than others.
 
     Attributes
     ----------
-    problem
-        What the runs concerned do.
+    kind, subject, value
+        What they share: a ``finding`` and its code, an ``action`` and its tool, or a ``pattern``
+        with its name and id.
     basis
-        ``rule``: the problem is what flagged these runs. ``clear``: they fail more than the others,
-        beyond chance. ``unproven``: they fail more, but it may be chance.
-    condition
-        Selects the runs concerned, in ``where()``.
+        ``rule``: that is what flagged them. ``clear``: they fail more than the others, beyond
+        chance. ``unproven``: they fail more, but it may be chance.
     rate, others
-        The failure rates of those runs and of the rest, with their counts.
-    touches
-        Their failures that no earlier fix touches: the most that this one could add.
-    evidence
-        A trace's id and a quotation from it, for a problem that a finding shows.
+        Their failure rate, and that of the other runs: those ``here``, or if there are too few,
+        those of the whole workspace.
+    failed
+        The ids of those that failed.
     """
 
-    advice: Advice
-    problem: str
+    kind: str
+    subject: str
+    value: str
     basis: str
-    condition: str
     rate: dict[str, float]
     others: dict[str, float]
     failed: frozenset[str]
-    first_seen: datetime | None
-    evidence: tuple[str, str] | None = None
-    touches: int = 0
+
+    @property
+    def condition(self) -> str:
+        """Selects these runs, and later ones like them, in ``where()``."""
+        subject = literal(self.subject)
+        source = {
+            "finding": f"findings where code = {subject}{' and decisive' * (self.basis == 'rule')}",
+            "action": f"steps where kind = 'tool' and name = {subject}",
+            "pattern": f"patterns where broad_id = {self.value}",
+        }
+        return f"trace_id in (select trace_id from {source[self.kind]})"
 
     @property
     def check(self) -> str:
-        """A query for ``sql()`` that shows, week by week, whether the fix worked."""
-        failed = "verdict = 'failure'" if self.basis == "rule" else "outcome = 'failure'"
+        """A query for ``sql()`` that shows, week by week, whether a fix worked."""
+        by_rule = self.basis == "rule"
+        failed = f"{'rule_verdict' if by_rule else 'outcome'} = 'failure'"
         return (
             "select date_trunc('week', start_time) as week, count(*) as all_runs,\n"
             "  count(*) filter (concerned) as runs_concerned,\n"
             f"  count(*) filter (concerned and {failed}) as failed\n"
             f"from (select *, {self.condition} as concerned\n"
-            f"  from traces{' join signals using (trace_id)' * (self.basis == 'rule')})\n"
+            f"  from traces{' join signals using (trace_id)' * by_rule})\n"
             "group by week order by week"
         )
 
 
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Fix(Candidate):
+    """A candidate, with what to do about it.
+
+    Attributes
+    ----------
+    problem
+        What its runs do, in words.
+    touches
+        Its failures that no earlier fix touches: the most that this one could add.
+    evidence
+        For a finding, a trace's id and a quotation from it.
+    compared, departures
+        For an action, how many failed runs have a successful peer, and how they differ from it.
+    """
+
+    advice: Advice
+    problem: str
+    touches: int
+    first_seen: datetime | None
+    evidence: tuple[str, str] | None = None
+    compared: int = 0
+    departures: tuple[Mapping[Hashable, Any], ...] = ()
+
+    def __repr__(self) -> str:
+        return f"<Fix {self.advice.fix!r}: touches {self.touches:,} failures>"
+
+
 def rank_fixes(
-    scope: Scope, outcomes: judge.Outcomes, facts: pa.Table, gaps: pd.DataFrame, most: int = 3
+    scope: Scope, everyone: judge.Outcomes, facts: pa.Table, gaps: pd.DataFrame, most: int = 3
 ) -> list[Fix]:
     """Choose fixes one by one, proven ones first, by the failures left for each to touch."""
-    waiting, chosen = _candidates(scope, outcomes, facts, gaps), []
+    waiting, chosen = _candidates(scope, everyone, facts, gaps), []
     touched: set[str] = set()
-    while len(chosen) < most and (waiting := [fix for fix in waiting if fix.failed - touched]):
-        best = max(waiting, key=lambda fix: (fix.basis != "unproven", len(fix.failed - touched)))
-        chosen.append(replace(best, touches=len(best.failed - touched)))
+
+    def merit(candidate: Candidate) -> tuple[bool, bool, int]:
+        """A pattern says only where to look, so it comes after what says what to change."""
+        proven = candidate.basis != "unproven"
+        return proven, candidate.kind != "pattern", len(candidate.failed - touched)
+
+    while len(chosen) < most:
+        # After the first, a fix that adds a single run is not worth a reader's time.
+        waiting = [one for one in waiting if len(one.failed - touched) > bool(chosen)]
+        if not waiting:
+            break
+        best = max(waiting, key=merit)
+        chosen.append(_advised(scope, everyone.table, best, len(best.failed - touched)))
         touched |= best.failed
     return chosen
 
 
 def _candidates(
-    scope: Scope, outcomes: judge.Outcomes, facts: pa.Table, gaps: pd.DataFrame
-) -> list[Fix]:
-    findings = judge.findings(scope)
-    if outcomes.source == "rule":
-        findings = findings.filter(findings["decisive"])
-        codes = sorted(set(findings["code"].to_pylist()))
-        return [_for_finding(scope, outcomes, findings, code, "rule") for code in codes]
+    scope: Scope, everyone: judge.Outcomes, facts: pa.Table, gaps: pd.DataFrame
+) -> list[Candidate]:
+    runs, by_rule = scope.restrict(everyone.table), everyone.source == "rule"
+    if by_rule:
+        facts = query(
+            "select trace_id, 'finding' as kind, code as subject, '' as value from found "
+            "where decisive",
+            found=judge.findings(scope),
+        )
+    groups = query(
+        f"""
+        select kind, subject, value, list(distinct trace_id) as ids
+        from facts join runs using (trace_id) where kind in ('finding', 'action', 'pattern')
+        group by all order by count(distinct trace_id) filter (failed) desc, kind, subject
+        limit {_MOST_CANDIDATES}
+        """,
+        facts=facts,
+        runs=runs,
+    )
     summary = judge.finding_summary(scope.whole).to_pydict()
     standing = dict(zip(summary["code"], summary["standing"], strict=True))
-    raised = gaps[gaps.kind.isin(["finding", "action", "pattern"]) & (gaps.gap > 0)]
-    fixes = []
-    for gap in raised.head(_MOST_CANDIDATES).to_dict("records"):
-        if gap["kind"] != "finding":
-            fixes.append(_for_group(scope, outcomes, facts, gap))
-        elif standing[gap["subject"]] != "noise":
-            basis = "clear" if standing[gap["subject"]] == "holds" else "unproven"
-            fixes.append(_for_finding(scope, outcomes, findings, gap["subject"], basis))
-    return [f for f in fixes if f.rate["failure_rate"] >= _LEAST_LIFT * f.others["failure_rate"]]
+    clear = set(gaps[gaps.clear][["kind", "subject"]].itertuples(index=False, name=None))
+    found = []
+    for fact, ids in zip(groups.drop_columns("ids").to_pylist(), groups["ids"], strict=True):
+        candidate = Candidate(**fact, basis="rule", **_measure(runs, everyone.table, ids.values))
+        rate, others = candidate.rate, candidate.others
+        if fact["kind"] == "finding":
+            verdict = standing[fact["subject"]]
+        elif others["here"]:
+            verdict = "holds" if (fact["kind"], fact["subject"]) in clear else "unproven"
+        else:
+            verdict = "holds" if rate["failure_low"] > others["failure_high"] else "unproven"
+        if by_rule:
+            found.append(candidate)
+        elif verdict != "noise" and rate["failure_rate"] >= _LEAST_LIFT * others["failure_rate"]:
+            found.append(replace(candidate, basis="clear" if verdict == "holds" else "unproven"))
+    return found
 
 
-def _for_finding(
-    scope: Scope, outcomes: judge.Outcomes, findings: pa.Table, code: str, basis: str
-) -> Fix:
-    found = findings.filter(pc.field("code") == code)
-    in_failures = query(
-        "from found semi join (from runs where failed) using (trace_id) order by all",
-        found=found,
-        runs=outcomes.table,
-    ).to_pandas()
-    tools = in_failures.drop_duplicates(["trace_id", "name"]).name.value_counts(normalize=True)
-    named = list(tools.index[:2]) + ["other tools"] * (len(tools) > 2)
-    tool = tools.index[0] if len(tools) and tools.iloc[0] >= _MAIN_TOOL else listed(named)
-    typical = in_failures[in_failures.name == tools.index[0]] if len(tools) else in_failures
-    test = f"code = {literal(code)}{' and decisive' * (basis == 'rule')}"
-    fix = _measured(
-        scope,
-        outcomes,
-        found["trace_id"],
-        advise(code, tool),
-        describe(code, scope.snapshot.settings.checks).title,
-        basis,
-        f"trace_id in (select trace_id from findings where {test})",
-    )
-    quotes = typical[["trace_id", "evidence"]].itertuples(index=False, name=None)
-    return replace(fix, evidence=next(iter(quotes), None))
+def _measure(runs: pa.Table, everyone: pa.Table, ids: pa.Array) -> dict[str, Any]:
+    inside = pc.field("trace_id").isin(ids)
+    concerned, others = runs.filter(inside), rate_of(runs.filter(~inside))
+    here = others["judged"] >= max(_FEWEST_OTHERS, concerned.num_rows / 4)
+    return {
+        "rate": rate_of(concerned),
+        "others": (others if here else rate_of(everyone.filter(~inside))) | {"here": here},
+        "failed": frozenset(concerned.filter(concerned["failed"])["trace_id"].to_pylist()),
+    }
 
 
-def _for_group(
-    scope: Scope, outcomes: judge.Outcomes, facts: pa.Table, gap: Mapping[Hashable, Any]
-) -> Fix:
-    """Advise on runs that take an action, or follow a pattern, and fail for no known reason."""
-    kind, subject = gap["kind"], gap["subject"]
-    ids = facts.filter((pc.field("kind") == kind) & (pc.field("subject") == subject))["trace_id"]
-    if kind == "action":
-        advice, problem = advise("action", subject), sentence_case(does(subject))
-        source = f"steps where kind = 'tool' and name = {literal(subject)}"
+def _advised(scope: Scope, everyone: pa.Table, candidate: Candidate, touches: int) -> Fix:
+    runs = everyone.filter(pc.field("trace_id").isin(sorted(candidate.failed)))
+    failed, subject = scope.among(runs), candidate.subject
+    if candidate.kind == "finding":
+        details = _about_finding(failed, subject, decisive=candidate.basis == "rule")
+    elif candidate.kind == "action":
+        details = _about_action(failed, runs, everyone, subject)
     else:
-        advice, problem = advise("pattern", f"“{subject}”"), subject
-        source = f"patterns where broad_id = {gap['value']}"
-    basis = "clear" if gap["clear"] else "unproven"
-    condition = f"trace_id in (select trace_id from {source})"
-    return _measured(scope, outcomes, ids, advice, problem, basis, condition)
+        details = {"advice": advise("pattern", f"“{subject}”"), "problem": subject}
+    first = failed.query("select min(start_time) from traces")[0][0].as_py()
+    return Fix(**vars(candidate), **details, touches=touches, first_seen=first)
 
 
-def _measured(
-    scope: Scope,
-    outcomes: judge.Outcomes,
-    ids: pa.ChunkedArray,
-    advice: Advice,
-    problem: str,
-    basis: str,
-    condition: str,
-) -> Fix:
-    concerned = pc.is_in(outcomes.table["trace_id"], ids)
-    runs = outcomes.table.filter(concerned)
-    failed = runs.filter(runs["failed"])
-    first = scope.query("select min(start_time) from traces semi join f using (trace_id)", f=failed)
-    return Fix(
-        advice,
-        problem,
-        basis,
-        condition,
-        rate_of(runs),
-        rate_of(outcomes.table.filter(pc.invert(concerned))),
-        frozenset(failed["trace_id"].to_pylist()),
-        first[0][0].as_py(),
-    )
+def _about_finding(failed: Scope, code: str, decisive: bool) -> dict[str, Any]:
+    found = judge.findings(failed).filter(pc.field("code") == code).to_pandas()
+    found = found[found.decisive >= decisive].sort_values("trace_id", kind="stable")
+    tools = found.drop_duplicates(["trace_id", "name"]).name.value_counts(normalize=True)
+    named = list(tools.index[:2]) + ["other tools"] * (len(tools) > 2)
+    tool = named[0] if named and tools.iloc[0] >= _MAIN_TOOL else listed(named)
+    typical = (found[found.name == named[0]] if named else found).iloc[0]
+    return {
+        "advice": advise(code, tool),
+        "problem": describe(code, failed.snapshot.settings.checks).title,
+        "evidence": (typical.trace_id, typical.evidence),
+    }
+
+
+def _about_action(failed: Scope, runs: pa.Table, everyone: pa.Table, tool: str) -> dict[str, Any]:
+    """No finding explains these failures, so ask how their calls differ from successful peers'."""
+    compared, table = departures(failed, runs, everyone)
+    main = table[(table.tool == tool) & (table.runs >= max(3, compared / 5))].head(2)
+    return {
+        "advice": advise(_DEPARTURE_CODES[main.kind.iloc[0]] if len(main) else "action", tool),
+        "problem": sentence_case(does(tool)),
+        "compared": compared,
+        "departures": tuple(main.to_dict("records")),
+    }

@@ -21,7 +21,7 @@ WRITE_VERBS = frozenset(
     send submit apply reserve pay buy sell approve reject assign invite share upload publish reset
     reschedule rename move replace patch merge commit push deploy install enable disable close
     grant revoke subscribe unsubscribe register place make notify reply forward mark block unblock
-    suspend resume activate deactivate redeem renew upgrade downgrade execute run restart
+    suspend resume activate deactivate redeem renew upgrade downgrade restart
     toggle""".split()  # noqa: SIM905
 )
 #: Words that are verbs in ``refund_order`` and nouns in ``refund_status``.

@@ -128,8 +128,7 @@ def _broad(centres: Vectors, sizes: NDArray[Any]) -> Labels:
     if len(centres) <= MOST_BROAD:
         return np.arange(len(centres))
     # Ward's method takes no weights, so larger groups are repeated.
-    root = np.sqrt(sizes)
-    copies = np.maximum(1, np.round(4 * root / root.mean())).astype(np.int64)
+    copies = np.maximum(1, np.round(4 * sizes / sizes.mean())).astype(np.int64)
     tree = hierarchy.ward(np.repeat(centres, copies, axis=0))
     cut = hierarchy.fcluster(tree, MOST_BROAD, "maxclust")
     return np.asarray(cut[np.cumsum(copies) - 1] - 1, np.int64)

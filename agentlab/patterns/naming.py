@@ -9,7 +9,7 @@ import numpy as np
 from agentlab.features.codes import describe
 from agentlab.patterns.communities import Labels
 from agentlab.patterns.keywords import keywords
-from agentlab.patterns.phrases import does, listed, sentence_case
+from agentlab.patterns.phrases import does, does_all, listed, sentence_case, subjects
 from agentlab.patterns.profiles import Profiles
 
 _USUAL = 0.55  # a name says only what is true of more than this share of the group
@@ -25,6 +25,7 @@ class Traits:
     tools: dict[str, float]
     problems: dict[str, float]
     idle: float  # the share with no action
+    silent: float  # the share with no tool call
     path: list[str]
     words: list[str]
 
@@ -62,9 +63,11 @@ def _traits(behaviours: list[dict[str, list[str]]], of_members: Labels, words: l
             found.update(dict.fromkeys(behaviours[behaviour][part], runs))
         return {item: runs / len(of_members) for item, runs in found.most_common()}
 
-    idle = sum(runs for b, runs in counts.items() if not behaviours[b]["actions"]) / len(of_members)
+    def without(part: str) -> float:
+        return sum(n for b, n in counts.items() if not behaviours[b][part]) / len(of_members)
+
     path = behaviours[counts.most_common(1)[0][0]]["path"]
-    return Traits(shares("actions"), shares("path"), shares("problems"), idle, path, words)
+    return Traits(shares("actions"), shares("path"), shares("problems"), without("actions"), without("path"), path, words)
 
 
 def _usual(shares: dict[str, float]) -> list[str]:
@@ -79,12 +82,15 @@ def _names(
     if words and not (everywhere and weights["actions"] + weights["path"]):
         yield from (", ".join(words[:count]) for count in (2, 3, 4))
         return
-    telling = sorted(_usual(group.tools), key=lambda t: -(group.tools[t] ** 2) / everywhere[t])
-    reads = [does(tool) for tool in telling if roles.get(tool) == "read"]
-    deed = _deed(group, reads)
     problems = [describe(code).phrase for code in _usual(group.problems)[:2]]
     trouble = f", {listed(problems)}" if problems and weights["problems"] else ""
-    if group.tools:
+    reads = {
+        tool: share**2 / everywhere[tool]  # common here, and rare elsewhere
+        for tool, share in group.tools.items()
+        if roles.get(tool) == "read" and not does(tool).startswith("calls")
+    }
+    deed = _deed(group, reads, only=not trouble)
+    if group.tools or trouble:
         yield deed + trouble
     for count in (2, 3):
         if words:
@@ -92,14 +98,22 @@ def _names(
     yield f"{deed}{trouble} ({' > '.join(group.path[:_LONGEST_PATH]) or 'no tools'})"
 
 
-def _deed(group: Traits, reads: list[str]) -> str:
+def _deed(group: Traits, reads: dict[str, float], only: bool) -> str:
     if actions := _usual(group.actions):
-        return listed([does(tool) for tool in actions[:3]])
+        return does_all(actions[:3])
     if group.idle <= _USUAL:
-        return " or ".join(does(tool) for tool in list(group.actions)[:2])
-    if reads:
-        return f"{reads[0]}, changes nothing" if group.idle > 0.9 else reads[0]
-    return "looks things up, changes nothing" if group.tools else "answers without tools"
+        rest = sum(list(group.actions.values())[2:]) > 1 - _USUAL
+        return does_all(list(group.actions)[:2], "or") + ", among other changes" * rest
+    if group.silent > _USUAL:
+        return "answers without tools"
+    usual = [tool for tool in _usual(group.tools) if tool in reads]
+    if usual:
+        reading = does(max(usual, key=reads.__getitem__))
+    elif about := subjects({tool: group.tools[tool] for tool in reads}):
+        reading = f"looks up {listed(about, 'or')}"
+    else:
+        reading = does_all(list(group.tools)[:2], "or")
+    return f"only {reading}" if only and group.idle > 0.8 else reading
 
 
 def _unique(options: list[list[str]]) -> list[str]:

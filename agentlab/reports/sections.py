@@ -44,8 +44,6 @@ def _layouts() -> jinja2.Environment:
         loader=jinja2.PackageLoader(__package__, "layouts"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
     )
     filters = (wording.percent, wording.count, wording.dollars, wording.day, wording.clip)
     layouts.filters |= {function.__name__: function for function in filters}

@@ -50,15 +50,11 @@ def day(time: datetime) -> str:
 
 
 def clip(text: str | None, most: int) -> str:
-    """Shorten a text, and say by how much."""
-    text = (text or "").strip()
+    """Make trace text easy to skim: short pseudonyms, no bold marks, and a stated cut."""
+    text = re.sub(PSEUDONYM, lambda m: f"[{m[1].lower()} {m[0][-3:]}]", (text or "").strip())
+    text = re.sub(r"\*\*([^*\n]{1,200})\*\*", r"\1", text)
     if len(text) <= most + 30:
         return text
-    # Cutting inside a pseudonym would leave noise.
-    most = next(
-        (m.end() for m in re.finditer(PSEUDONYM, text[: most + 60]) if m.end() > most > m.start()),
-        most,
-    )
     return f"{text[:most].rstrip()}… ({len(text) - most:,} more characters)"
 
 

@@ -40,20 +40,21 @@ class Snapshot:
         self.cache = Cache(store)
         names = ("spans", "messages", "labels", "forgotten")
         self.versions = {name: getattr(store, name).current() for name in names}
+        self._results: dict[tuple[str, str], Tables] = {}
 
-    def cursor(self, span: tuple[int, int] = ALL_ROWS, /, *names: str) -> duckdb.DuckDBPyConnection:
-        """Open a connection with stored tables as ``stored_<name>``; spans only within a range."""
-        cursor = self.store.database.cursor()
-        for name in names:
-            if scan := self.versions[name].scan(span if name == "spans" else ALL_ROWS):
-                cursor.execute(f"create temp view stored_{name} as {scan}")
-            else:
-                cursor.register(f"stored_{name}", getattr(self.store, name).schema.empty_table())
-        return cursor
+    def attach(self, cursor: duckdb.DuckDBPyConnection, name: str, span: tuple[int, int]) -> None:
+        """Show a stored table as ``stored_<name>``; of the spans, only those within a range."""
+        if scan := self.versions[name].scan(span if name == "spans" else ALL_ROWS):
+            cursor.execute(f"create temp view stored_{name} as {scan}")
+        else:
+            cursor.register(f"stored_{name}", getattr(self.store, name).schema.empty_table())
 
     def stored(self, sql: str, span: tuple[int, int] = ALL_ROWS, /, **tables: Any) -> pa.Table:
         """Run SQL over the stored tables and any others given by keyword."""
-        with self.cursor(span, *(n for n in self.versions if f"stored_{n}" in sql)) as cursor:
+        with self.store.database.cursor() as cursor:
+            for name in self.versions:
+                if f"stored_{name}" in sql:
+                    self.attach(cursor, name, span)
             for name, table in tables.items():
                 cursor.register(name, table)
             return cursor.sql(sql).to_arrow_table()
@@ -65,10 +66,12 @@ class Snapshot:
         ``versions["labels"].last_seq`` if it reads outcomes.
         """
         digest, seq = fingerprint(key), self.versions["spans"].last_seq
-        folder, reach = self.cache.newest(name, digest, seq)
-        if folder is None or reach != seq:
-            folder = self.cache.put(name, digest, seq, [compute()])
-        return read_tables(folder)
+        if (name, digest) not in self._results:
+            folder, reach = self.cache.newest(name, digest, seq)
+            if folder is None or reach != seq:
+                folder = self.cache.put(name, digest, seq, [compute()])
+            self._results[name, digest] = read_tables(folder)
+        return dict(self._results[name, digest])
 
     def per_trace(
         self, name: str, key: object, compute: Callable[[Iterable[Chunk]], Iterable[Tables]]
@@ -120,7 +123,7 @@ class Snapshot:
 
     def _untouched(self, folder: Path, touched: pa.Table) -> Iterator[Tables]:
         for path in folder.iterdir():
-            with self.cursor() as cursor:
+            with self.store.database.cursor() as cursor:
                 cursor.register("touched", touched)
                 rows = cursor.sql(f"from {parquet([path])} anti join touched using (trace_id)")
                 for batch in rows.to_arrow_reader(_CHUNK_STEPS):

@@ -1,0 +1,112 @@
+"""A connection in which the tables that users know are views of the stored and derived files."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import pyarrow as pa
+
+from agentlab import schema
+from agentlab.store.assembly import LAYOUT
+from agentlab.store.delta import ALL_ROWS
+from agentlab.store.engine import literal
+from agentlab.store.snapshot import Chunk, Snapshot
+
+_STEP_COLUMNS = ", ".join(
+    f"l.{name}" if name in LAYOUT else f"s.{name}"
+    for name in (*schema.STEP.names[:3], "position", *schema.STEP.names[3:], *LAYOUT[1:4])
+)
+_LABELS = "select trace_id, {} from stored_labels group by 1".format(
+    ", ".join(f"arg_max({name}, seq) as {name}" for name in schema.LABELS.names[1:])
+)
+#: Each view, and what must exist before it. ``located`` is ``traces`` with each one's ``seq``.
+_NEEDS = {
+    "labels": ("stored_labels",),
+    "located": ("stored_labels",),
+    "traces": ("located",),
+    "steps": ("stored_spans",),
+    "messages": ("stored_messages", "steps"),
+}
+
+
+class Session:
+    """Defines each view when a query first names it.
+
+    Parameters
+    ----------
+    snapshot, chosen
+        The views hold the chosen traces of the snapshot, or all of them.
+    real
+        For some pseudonyms, the value to show in their place.
+    """
+
+    def __init__(
+        self, snapshot: Snapshot, chosen: Chunk | None, real: Mapping[str, str] | None = None
+    ) -> None:
+        self._snapshot, self._chosen, self._real = snapshot, chosen, real or {}
+        self._span = chosen.span if chosen else ALL_ROWS
+        self._cursor = snapshot.store.database.cursor()
+        self._defined: set[str] = set()
+        if chosen:
+            self._cursor.register("chosen_traces", chosen.ids)
+
+    def run(self, sql: str, names: Collection[str], tables: Mapping[str, Any]) -> pa.Table:
+        """Run SQL that uses these names. The tables stand for theirs in this query alone."""
+        for name in (_NEEDS.keys() & names) - tables.keys():
+            self._define(name)
+        for name, table in tables.items():
+            self._cursor.register(name, table)
+        try:
+            result = self._cursor.sql(sql)
+            return pa.table({}) if result is None else result.to_arrow_table()
+        finally:
+            for name in tables:
+                self._cursor.unregister(name)
+                self._defined.discard(name)
+
+    def _define(self, name: str) -> None:
+        if name.startswith("stored_") and name not in self._defined:
+            self._snapshot.attach(self._cursor, name.removeprefix("stored_"), self._span)
+        for need in _NEEDS.get(name, ()):
+            self._define(need)
+        if name in _NEEDS and name not in self._defined:
+            self._cursor.execute(f"create temp view {name} as {self._definition(name)}")
+        self._defined.add(name)
+
+    def _definition(self, name: str) -> str:
+        scans = self._snapshot.assembled
+        only = "semi join chosen_traces using (trace_id)" if self._chosen else ""
+        between = "between {} and {}".format(*self._span)
+        about = self._unmasked("conversation_id", "user_id", "query", "answer", "request")
+        tags = f"map(map_keys(tags), [{self._unmask('tag')} for tag in map_values(tags)])"
+        return {
+            "labels": f"from ({_LABELS}) {only}",
+            "located": f"""
+                select t.* replace (coalesce(l.outcome, t.outcome) as outcome, {about},
+                    {tags if self._real else "tags"} as tags)
+                from (from {scans["traces"]} {only} where first_seq {between}) t
+                left join ({_LABELS}) l using (trace_id)""",
+            "traces": "select * exclude (first_seq, last_seq) from located",
+            "steps": f"""
+                select * replace ({self._unmasked("input", "output")}) from (
+                    select {_STEP_COLUMNS}
+                    from (select *, 0 as part from stored_spans
+                        union all by name from {scans["extras"]} where seq {between}) s
+                    join (from {scans["layout"]} {only} where seq {between}) l
+                        using (seq, part))""",
+            "messages": "select * exclude (seq) from stored_messages "
+            "where message_id in (select unnest(prompt) from steps)",
+        }[name]
+
+    def _unmasked(self, *columns: str) -> str:
+        return ", ".join(f"{self._unmask(column)} as {column}" for column in columns)
+
+    def _unmask(self, column: str) -> str:
+        if not self._real:
+            return column
+        pairs = ", ".join(f"[{literal(a)}, {literal(b)}]" for a, b in self._real.items())
+        replaced = (
+            f"list_reduce([{pairs}], lambda text, pair: [replace(text[1], pair[1], pair[2])], "
+            f"[{column}])[1]"
+        )
+        masks = literal("|".join(self._real))
+        return f"if(regexp_matches({column}, {masks}), {replaced}, {column})"

@@ -98,5 +98,6 @@ def _find(data: NDArray[np.uint8], mark: bytes) -> NDArray[np.intp]:
     """Return where a mark starts. With a rare first byte, this beats any text search tenfold."""
     starts = np.flatnonzero(data[: max(len(data) - len(mark) + 1, 0)] == mark[0])
     for step, byte in enumerate(mark[1:], 1):
-        starts = starts[data[starts + step] == byte]
+        if starts.size:
+            starts = starts[data[starts + step] == byte]
     return starts

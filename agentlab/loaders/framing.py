@@ -1,11 +1,8 @@
 """Cuts a source into chunks of whole records, without interpreting them."""
 
 import codecs
-import gzip
-import io
 import json
 import re
-import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,18 +10,18 @@ from typing import Any, NamedTuple
 from agentlab.errors import AgentlabError
 from agentlab.loaders import limits
 from agentlab.loaders.model import MALFORMED
+from agentlab.loaders.streams import BLOCK_BYTES, Stream
 from agentlab.loaders.text import encode
 
 Record = tuple[int | None, bytes | memoryview | Exception]
 
 HEAD_BYTES = 1 << 20
-_BLOCK_BYTES = 1 << 20
 # Files that were joined end to end have a byte order mark at each seam.
 _BLANK = re.compile(rb"\s*+(?:\xef\xbb\xbf\s*+)?")
-_JSON = re.compile(rb'\A(?:\{|\[\s*+(?:[\[\]{]|\Z))|\n\{\s*+"[^"]')
+_JSON = re.compile(rb'\A(?:\{|\[\s*+(?:[\[\]{]|\Z))|\n(?:\[\s*+)?\{\s*+"[^"]')
 _BINARY = re.compile(rb"[\x00-\x08\x0e-\x1a]")
 _TOP_LINES = 20
-_GAP = re.compile(r"(?:[\s,]++|\xef\xbb\xbf)*+")
+_GAP = re.compile(r"(?:[\s,]++|\[\s*+\]|\xef\xbb\xbf)*+")
 _BARE_MESSAGES = re.compile(r'\[\s*\{\s*"(?:role|content)"\s*:')
 # Keeps no object that it parses: only where each value ends is wanted.
 _skip = json.JSONDecoder(object_pairs_hook=len, parse_int=len, strict=False).raw_decode
@@ -70,51 +67,13 @@ class Records(NamedTuple):
         return self.items, self.lines
 
     def size(self) -> int:
-        """Return the number of bytes."""
-        return sum(len(data) for _, data in self.items if isinstance(data, bytes))
+        """Return about the number of bytes."""
+        return sum(map(_weight, self.items))
 
 
-class Stream:
-    """A file's bytes, gunzipped if need be. Damage ends it early and is kept in ``damage``."""
-
-    def __init__(self, file: io.BufferedReader) -> None:
-        self.damage: AgentlabError | None = None
-        self.zipped = file.peek(2)[:2] == b"\x1f\x8b"
-        self.file = file
-        self._source = gzip.GzipFile(fileobj=file) if self.zipped else file
-        self._held = b""
-        self._size = 0
-
-    def peek(self, size: int) -> bytes:
-        """Return the next bytes without using them up."""
-        self._held = self.read(size) + self._held
-        return self._held[:size]
-
-    def read(self, size: int) -> bytes:
-        """Return the next bytes; fewer than asked for only at the end."""
-        parts, self._held = [self._held[:size]], self._held[size:]
-        size -= len(parts[0])
-        while size > 0 and (part := self._more(min(size, _BLOCK_BYTES))):
-            parts.append(part)
-            size -= len(part)
-        return b"".join(parts)
-
-    def _more(self, size: int) -> bytes:
-        if self.damage:
-            return b""
-        try:
-            part = self._source.read1(size)
-        except (EOFError, zlib.error, gzip.BadGzipFile):
-            self.damage = AgentlabError("the gzip data is cut off or damaged")
-            return b""
-        self._size += len(part)
-        suspect = self.zipped and self._size > limits.GZIP_FREE_BYTES and self.file.seekable()
-        if suspect and self._size > limits.GZIP_RATIO * self.file.tell():
-            self.damage = AgentlabError(
-                f"the gzip data expands more than {limits.GZIP_RATIO}-fold; if it is real, "
-                "unpack it first"
-            )
-        return part
+def _weight(record: Record) -> int:
+    """Small records cost by their number rather than by their bytes."""
+    return max(300, 0 if isinstance(record[1], Exception) else len(record[1]))
 
 
 def too_large() -> AgentlabError:
@@ -132,6 +91,8 @@ def invalid_json(error: json.JSONDecodeError) -> str:
 def is_json(head: bytes) -> bool:
     """A first line may be broken, or a program's own output, so a later one may show JSON too."""
     top = b"\n".join(_top_lines(head))
+    if not top:
+        return len(head) == HEAD_BYTES  # blank so far, and the file goes on
     return _JSON.search(top) is not None and not _BINARY.search(head, 0, 16)
 
 
@@ -165,7 +126,7 @@ def file_lines(path: Path) -> Iterator[tuple[Lines | Records, int]]:
         while start < size:
             end = min(start + limits.CHUNK_BYTES, size)
             file.seek(end - 1)
-            while (part := file.readline(_BLOCK_BYTES)) and not part.endswith(b"\n"):
+            while (part := file.readline(BLOCK_BYTES)) and not part.endswith(b"\n"):
                 pass
             end = min(file.tell(), size)
             if end - start > limits.RECORD_BYTES + limits.CHUNK_BYTES:
@@ -211,7 +172,7 @@ class Values:
             mark = self._text[self._at]
             if mark == "[" and not in_array and not _BARE_MESSAGES.match(self._text, self._at):
                 in_array, self._at = True, self._at + 1
-            elif mark == "]":
+            elif mark == "]" and in_array:
                 in_array, self._at = False, self._at + 1
             else:
                 line = self._line
@@ -291,8 +252,7 @@ def grouped(records: Iterable[Record], *, protobuf: bool = False) -> Iterator[Re
     try:
         for record in records:
             items.append(record)
-            # Small records cost by their number rather than by their bytes.
-            size += 300 + (0 if isinstance(record[1], Exception) else len(record[1]))
+            size += _weight(record)
             if size >= limits.CHUNK_BYTES:
                 yield Records(items, protobuf)
                 items, size = [], 0

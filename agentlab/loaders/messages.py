@@ -232,9 +232,10 @@ def _medium(kind: str) -> str | None:
 
 def _call(call: dict[str, Any]) -> Call:
     function = call.get("function")
-    if type(function) is not dict:
-        function = call
-    name = function.get("name") or call.get("toolName") or call.get("function")
+    if type(function) is dict:
+        name = function.get("name")
+    else:
+        function, name = call, call.get("name") or call.get("toolName") or function
     arguments = as_text(first(function, _ARGUMENT_KEYS))
     return as_text(first(call, _CALL_ID_KEYS)), as_text(name), arguments
 

@@ -17,8 +17,9 @@ _MEDIA = re.compile(
     rf"(?:data:[\w/+.-]{{1,80}}{'|'.join(_MEDIA_STARTS)})"
     r"[A-Za-z0-9+/]{48}[A-Za-z0-9+/]*+(?:\\+/[A-Za-z0-9+/]*+)*+=*"
 )
-_JSON_INSIDE = re.compile(r'^\s*["{\[]|[{\[]\s*\\*"')
+_JSON_INSIDE = re.compile(r'[{\[]\s*\\*"')
 _JSON_START = re.compile(r'\s*(?:\[\s*)*\{\s*"')
+_OPENERS = frozenset('{["')
 _LONGEST_REPR = 1 << 20
 
 _decode = msgspec.json.Decoder().decode
@@ -62,7 +63,7 @@ def encode(value: Any) -> bytes:
 
 def parsed(value: Any) -> Any:
     """Return what a JSON text holds, even if it was encoded twice, and anything else unchanged."""
-    if type(value) is not str or value.lstrip()[:1] not in ("{", "[", '"'):
+    if type(value) is not str or value.lstrip()[:1] not in _OPENERS:
         return value
     try:
         inner = decode(value)
@@ -97,7 +98,7 @@ def as_text(value: Any) -> str | None:
 
 def readable(text: str) -> str:
     r"""Turn the ``\uXXXX`` escapes of JSON, at any depth of quoting, into their characters."""
-    if "\\u" not in text or not _JSON_INSIDE.search(text):
+    if "\\u" not in text or not (text.lstrip()[:1] in _OPENERS or _JSON_INSIDE.search(text)):
         return text
     text = _ESCAPE.sub(_unescape, text)
     if "\\\\u" not in text:

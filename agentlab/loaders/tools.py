@@ -14,6 +14,7 @@ _ERROR = re.compile(
     r"|Traceback \(most recent)"
 )
 _WRAPPED = re.compile(r'"|\{\s*"(?:content|type|lc|output)"\s*:|\[\s*\{\s*"type"')
+_CALLED = re.compile(r"""\{(?:'|\s*"(?:args|kwargs|input_str)")""")
 _DOCUMENT_LISTS = ("documents", "results", "docs", "matches", "hits", "chunks", "nodes", "output")
 _DOCUMENT_TEXTS = ("page_content", "content", "text", "pageContent", "snippet", "chunk", "body")
 _DOCUMENT_IDS = ("id", "doc_id", "document_id", "source", "url", "doc_uri", "title")
@@ -22,8 +23,10 @@ _SCORES = ("score", "relevance_score", "similarity", "_score")
 
 def arguments(value: Any) -> Any:
     """Return what a function was called with, from the ``{args, kwargs}`` of a decorator."""
-    if type(value) is str and ("args" in value[:16] or value[:2] == "{'"):
+    if type(value) is str and (_CALLED.match(value)):
         value = from_repr(value)
+    if type(value) is dict and "input_str" in value:  # OpenLLMetry's record of a LangChain tool
+        return value.get("inputs") or from_repr(value["input_str"])
     if type(value) is dict and value.keys() == {"args", "kwargs"}:
         args, kwargs = value["args"], value["kwargs"]
         if not args:
@@ -50,6 +53,8 @@ def set_result(row: Row, value: Any) -> None:
 
 def _unwrapped(row: Row, value: Any) -> Any:
     inner = parsed(value)
+    if type(inner) is dict and inner.keys() == {"output", "kwargs"}:
+        value = inner = inner["output"]
     if type(inner) is str:
         return inner
     if is_message(inner) and (message := read_messages(inner, "tool")[0]).role == "tool":

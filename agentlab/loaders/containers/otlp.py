@@ -14,7 +14,10 @@ from agentlab.loaders.steps.llm import DETAIL_EVENTS, PROMPT_EVENTS, REPLY_EVENT
 from agentlab.loaders.text import parsed
 from agentlab.loaders.values import microseconds
 
-_FAILED = {1: False, 2: True, "STATUS_CODE_OK": False, "STATUS_CODE_ERROR": True}
+_FAILED = {
+    **dict.fromkeys((1, "1", "STATUS_CODE_OK", "OK", "Ok"), False),
+    **dict.fromkeys((2, "2", "STATUS_CODE_ERROR", "ERROR", "Error"), True),
+}
 _ENTRY_KINDS = {2, 5, "SPAN_KIND_SERVER", "SPAN_KIND_CONSUMER"}
 _HEX = re.compile(r"(?:0[xX])?([0-9a-fA-F]+)")
 _LEGACY_NAMES = {

@@ -7,8 +7,9 @@ from typing import Any
 from agentlab.errors import AgentlabError
 from agentlab.loaders import limits
 from agentlab.loaders.containers.otlp import OTLP
-from agentlab.loaders.framing import Record, Stream, too_large
+from agentlab.loaders.framing import Record, too_large
 from agentlab.loaders.model import Found
+from agentlab.loaders.streams import Stream
 
 _GROUP = 0x0A  # the tag of a request's only field: one resource's spans or logs
 _PREFIX_BYTES = 4

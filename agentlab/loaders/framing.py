@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from agentlab.errors import AgentlabError
 from agentlab.loaders import limits
 from agentlab.loaders.model import MALFORMED
@@ -39,7 +41,7 @@ class Lines(NamedTuple):
             with data[0].open("rb") as file:
                 file.seek(data[1])
                 data = file.read(data[2] - data[1])
-        return _numbered(data), data.count(b"\n")
+        return _numbered(data), int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
 
     def size(self) -> int:
         """Return the number of bytes."""

@@ -6,6 +6,7 @@ import msgspec
 
 from agentlab.loaders.model import Call, Message
 from agentlab.loaders.text import as_text, decode, parsed
+from agentlab.loaders.values import lookup
 
 _ROLE_WORDS = {
     "user": "user human customer client humanmessage 用户 客户",
@@ -13,7 +14,7 @@ _ROLE_WORDS = {
     "system": "system developer systemmessage",
     "tool": "tool function observation ipython environment toolmessage function_response",
 }
-_ROLES = {word: role for role, words in _ROLE_WORDS.items() for word in words.split()}
+_ROLES = lookup(_ROLE_WORDS)
 _SPEAKER_KEYS = ("role", "from", "speaker", "sender", "author", "source", "agent")
 _CONTENT_KEYS = ("content", "parts", "contents", "text", "value", "message", "refusal")
 _RESULT_KEYS = ("response", "result", "content", "output")

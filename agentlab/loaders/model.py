@@ -48,6 +48,8 @@ class Span(msgspec.Struct, gc=False):
         describes the trace.
     entry
         Whether a request enters the service here, so that it speaks for the trace as a root does.
+    pending
+        Whether a later fragment will say how it ended.
     """
 
     trace_id: str
@@ -63,6 +65,7 @@ class Span(msgspec.Struct, gc=False):
     resource: dict[str, Any] = {}
     fragment: str | None = None
     entry: bool = False
+    pending: bool = False
 
 
 class Log(NamedTuple):

@@ -3,7 +3,7 @@
 from typing import Any
 
 from agentlab.loaders.model import Row, flattened
-from agentlab.loaders.values import count
+from agentlab.loaders.values import count, lookup
 
 # Anthropic's and Bedrock's names, whose input count leaves the cache out.
 _READ_APART = "cache_read_input_tokens cacheReadInputTokens"
@@ -28,7 +28,7 @@ _SPELLINGS = (
     "output_reasoning_tokens completion_details.reasoning",
     "total_tokens totalTokens total_token_count totalTokenCount",
 )
-_SLOTS = {name: slot for slot, names in enumerate(_SPELLINGS) for name in names.split()}
+_SLOTS = lookup(dict(enumerate(_SPELLINGS)))
 
 
 def set_tokens(

@@ -2,10 +2,13 @@
 
 import math
 import re
+from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, TypeVar
 
 from agentlab.errors import AgentlabError
+
+_Meaning = TypeVar("_Meaning")
 
 #: Fields that hold a run's outcome, best first.
 OUTCOME_FIELDS = (
@@ -15,6 +18,12 @@ OUTCOME_FIELDS = (
 #: Fields that hold the outcome only when their value is one of its words.
 VAGUE_OUTCOME_FIELDS = ("label", "result", "verdict")
 
+
+def lookup(spellings: Mapping[_Meaning, str]) -> dict[str, _Meaning]:
+    """Turn each meaning's words, with spaces between them, into a table from word to meaning."""
+    return {word: meaning for meaning, words in spellings.items() for word in words.split()}
+
+
 _OUTCOME_WORDS = {
     "success": "success successful succeeded pass passed ok good correct resolved solved true "
     "yes y 成功 通过 是",
@@ -23,7 +32,7 @@ _OUTCOME_WORDS = {
     "false no n 失败 未通过 否",
     None: "unknown none null nan n/a na - 未知",
 }
-_OUTCOMES = {word: name for name, words in _OUTCOME_WORDS.items() for word in words.split()}
+_OUTCOMES = lookup(_OUTCOME_WORDS)
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)

@@ -165,6 +165,7 @@ TRACEBACK = 'Traceback (most recent call last):\n  File "app.py"\nValueError: no
     [
         {"status": {"code": 2, "message": "ValueError('no order')" + TRACEBACK}},
         {"status": {"code": "STATUS_CODE_ERROR", "message": TRACEBACK}},
+        {"status": {"code": "2", "message": "ValueError: no order"}},
         {
             "events": [
                 ("exception", {"exception.type": "a.ValueError", "exception.message": "no order"})
@@ -264,6 +265,11 @@ def test_the_root_and_its_resource_describe_the_trace(loaded):
     assert (row["version"], row["user_id"], row["reason"]) == ("2.1", "u1", "policy 4")
     assert row["tags"] == {"plan": "pro", "deployment.environment": "prod"}
     assert row["attributes"]["agent.coherence_score"] == "0.4"
+
+
+def test_an_outcome_under_an_alias_is_consumed(step):
+    row = step({"reward": 0})
+    assert (row["outcome"], row["tags"], row["attributes"]) == ("failure", None, None)
 
 
 def test_chinese_is_readable_at_any_depth_of_quoting(loaded):

@@ -59,6 +59,7 @@ def _span(run: dict[str, Any]) -> Span:
             if event.get("name") == "new_token"
         ],
         fragment="patch" if is_patch else None,
+        pending=not run.get("end_time"),
     )
 
 

@@ -229,7 +229,7 @@ def _time(nanoseconds: _Time) -> int | None:
 
 def hex_id(text: str) -> str:
     """Spell an id in lower-case hex. Base64 is told by its padding, since hex is base64 too."""
-    if text.isalnum() and text.islower() and "x" not in text:
+    if text == text.lower() and text[-1:] != "=" and text[:2] not in ("0x", "00"):
         return text
     if text[-1:] == "=":
         try:

@@ -7,6 +7,7 @@ import msgspec
 from xxhash import xxh3_64_intdigest
 
 from agentlab.errors import AgentlabError
+from agentlab.loaders.about import field_name
 from agentlab.loaders.dialects.base import Dialect, Fields
 from agentlab.loaders.dialects.vocabulary import Plan, Vocabulary
 from agentlab.loaders.messages import Histories, first
@@ -18,7 +19,7 @@ from agentlab.loaders.steps.wrappers import read_wrapper
 from agentlab.loaders.text import as_text, parsed
 from agentlab.loaders.tools import arguments, read_sources, set_result
 from agentlab.loaders.usage import read_usage, set_tokens
-from agentlab.loaders.values import amount, microseconds
+from agentlab.loaders.values import OUTCOME_FIELDS, amount, microseconds
 
 _READ_EVENTS = {*PROMPT_EVENTS, REPLY_EVENT, *DETAIL_EVENTS}
 _NAMED_KINDS = {"execute_tool": "tool", "invoke_agent": "agent"}
@@ -107,6 +108,9 @@ class Interpreter:
 def _speak_for_trace(row: Row, fields: Fields) -> None:
     row.query = as_text(fields.query) or row.query
     row.answer = as_text(fields.answer) or row.answer
+    if row.outcome and row.attributes:  # a label must not be there for a model to find
+        kept = [pair for pair in row.attributes if field_name(pair[0]) not in OUTCOME_FIELDS]
+        row.attributes = kept or None
     if row.kind == "agent":
         row.name = row.agent = row.agent or (row.name and row.name.removeprefix("invoke_agent "))
 
@@ -125,8 +129,7 @@ def _set_basics(
     row.start_time = start
     if start and end and end >= start:
         row.duration_ms = (end - start) / 1000
-    # A span that has only begun leaves its status to the record that ends it.
-    row.status = "ok" if end or not (start or span.fragment) else None
+    row.status = None if span.pending or (span.fragment and not end) else "ok"
     if fields.name is not None:
         row.name = as_text(fields.name)
     if fields.reason is not None:

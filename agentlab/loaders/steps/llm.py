@@ -17,7 +17,7 @@ from agentlab.loaders.model import Event, Message, Row, Span
 from agentlab.loaders.text import as_text, looks_like_json, parsed
 from agentlab.loaders.tools import arguments
 from agentlab.loaders.usage import read_usage
-from agentlab.loaders.values import microseconds, number
+from agentlab.loaders.values import lookup, microseconds, number
 
 _PROMPT_KEYS = ("messages", "input", "contents", "prompt", "prompts")
 _SYSTEM_KEYS = ("system", "instructions", "system_instruction")
@@ -40,7 +40,7 @@ _FINISH_WORDS = {
     "length": "max_tokens max_output_tokens",
     "content_filter": "safety refusal content-filter",
 }
-_FINISHES = {word: name for name, words in _FINISH_WORDS.items() for word in words.split()}
+_FINISHES = lookup(_FINISH_WORDS)
 
 #: Events that hold one message each, in the older GenAI conventions.
 PROMPT_EVENTS = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}

@@ -2,6 +2,8 @@
 
 import json
 
+import pyarrow.parquet as pq
+
 EPOCH_NS = 1_772_359_200 * 10**9  # 2026-03-01 10:00 UTC
 
 
@@ -71,6 +73,18 @@ def otlp(*spans):
 def write_lines(path, records):
     path.write_text("".join(json.dumps(record) + "\n" for record in records))
     return path
+
+
+def files_with(folder, text):
+    """Search every file, and inside the compressed ones."""
+    found = []
+    for path in filter(lambda path: path.is_file(), folder.rglob("*")):
+        content = path.read_bytes()
+        if content.endswith(b"PAR1"):
+            content += repr(pq.ParquetFile(path).read().to_pylist()).encode()
+        if text.encode() in content:
+            found.append(path)
+    return found
 
 
 def _usage(tokens):

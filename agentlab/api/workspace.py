@@ -11,6 +11,7 @@ from agentlab.api.judging import Checking
 from agentlab.api.selection import Selection
 from agentlab.api.summary import LoadSummary
 from agentlab.errors import AgentlabError
+from agentlab.features.textless import without_text
 from agentlab.settings import Settings
 from agentlab.store.erasing import erase
 from agentlab.store.filters import Filter
@@ -73,6 +74,8 @@ class Workspace(Selection, Checking):
         batches = loaders.read(
             source, redactor=store.redactor(), fields=fields, workers=self.settings.workers
         )
+        if self.settings.redaction == "strict":
+            batches = without_text(batches, self.settings)
         return LoadSummary(write(store, batches))
 
     def label(self, table: Any, *, fields: Mapping[str, str] | None = None) -> None:

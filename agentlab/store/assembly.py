@@ -29,7 +29,8 @@ _MERGED = f"""
     group by trace_id, step_id having bool_or(fragment is null)
 """
 
-# A trace whose tools were not instrumented still shows their calls in the model's messages.
+# A trace whose tools were not instrumented still shows their calls in the model's messages. The
+# model step's attributes named call.<n>.<name> belong to its nth call.
 _UNSPANNED = """
     from steps where kind = 'llm' and trace_id in (
         select trace_id from steps group by 1
@@ -46,6 +47,9 @@ _IMPLIED = f"""
     select a.trace_id, a.step_id || '.' || nth as step_id, parent_id, seq, 1 + nth as part,
         'tool' as kind, call.name, call.arguments as input, text as output, call.id as call_id,
         start_time + to_microseconds((duration_ms * 1000)::bigint) as start_time, ordinal,
+        map_from_entries([(replace(e.key, 'call.' || nth || '.', ''), e.value)
+            for e in map_entries(attributes) if starts_with(e.key, 'call.' || nth || '.')])
+            as attributes,
         if(regexp_matches(text, {literal(f"^(?:{_ERROR.pattern})")}), text, null) as error,
         case when error is not null then 'error' when turn is null then 'skipped' else 'ok' end
             as status
@@ -130,7 +134,7 @@ def assemble(
     Returns
     -------
     dict
-        ``traces``; ``extras``, the steps that are not one stored row as it stands; and ``layout``,
+        ``traces``; ``steps``; ``extras``, the steps that are not one stored row as it stands; and ``layout``,
         which names each step by ``seq`` and ``part`` (0 for a stored row) and gives its LAYOUT.
     """
     spans = spans.append_column("part", pa.repeat(pa.scalar(0, pa.int64()), spans.num_rows))
@@ -149,6 +153,7 @@ def assemble(
     steps = _with(steps, {"cost": costs(steps, prices)})
     return {
         "traces": query(_TRACES, steps=steps, spans=spans),
+        "steps": steps,
         "extras": extras,
         "layout": steps.select(["trace_id", "seq", "part", *LAYOUT]),
     }

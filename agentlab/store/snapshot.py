@@ -111,7 +111,8 @@ class Snapshot:
     def _assemble(self, chunk: Chunk) -> Tables:
         sql = "from stored_spans semi join ids using (trace_id)"
         spans = self.stored(sql, chunk.span, ids=chunk.ids).cast(self.store.spans.schema)
-        return assemble(spans.sort_by("seq"), self.messages_of, self.settings.prices)
+        tables = assemble(spans.sort_by("seq"), self.messages_of, self.settings.prices)
+        return {name: tables[name] for name in ("traces", "layout", "extras")}
 
     def _touched(self, after: int) -> pa.Table:
         new = "select distinct trace_id from stored_spans"

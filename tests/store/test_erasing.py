@@ -1,21 +1,8 @@
-import pyarrow.parquet as pq
 import pytest
-from traces import llm, otlp, run
+from traces import files_with, llm, otlp, run
 
 import agentlab as al
 from agentlab.store import delta
-
-
-def files_with(folder, text):
-    """Search every file, and inside the compressed ones."""
-    found = []
-    for path in filter(lambda path: path.is_file(), folder.rglob("*")):
-        content = path.read_bytes()
-        if content.endswith(b"PAR1"):
-            content += repr(pq.ParquetFile(path).read().to_pylist()).encode()
-        if text.encode() in content:
-            found.append(path)
-    return found
 
 
 @pytest.fixture

@@ -1,0 +1,106 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+from traces import run
+
+import agentlab as al
+from agentlab.diagnosis.advice import advise
+from agentlab.diagnosis.contrast import contrast
+from agentlab.features.codes import CODES
+
+
+@pytest.fixture(scope="module")
+def shop(tiny_encoder):
+    """Refunds fail 3 times in 4 by their amount; cancellations fail in version 2; lookups never."""
+    runs = []
+    for order in range(1000, 1030):
+        look = ("get_order", {"order": order}, f"order {order}: 20 euros, or 99 with extras")
+        for trial in range(4):
+            amount = 99 if trial else 20
+            refund = ("issue_refund", {"order": order, "amount": amount}, "ok")
+            outcome = "failure" if trial else "success"
+            runs.append(run(f"Refund order {order}", [look, refund], outcome=outcome, version="1"))
+        cancel = ("cancel_order", {"order": order}, "ok")
+        for version, outcome in (("1", "success"), ("2", "failure")):
+            runs.append(
+                run(f"Cancel order {order}", [look, cancel], outcome=outcome, version=version)
+            )
+        runs += [run(f"Where is order {order}?", [look], outcome="success", version="1")] * 6
+    return al.load([*runs, run("Hello")], encoder=tiny_encoder)
+
+
+def test_totals_and_actions_count_judged_runs(shop):
+    diagnosis = shop.diagnose()
+    totals = diagnosis.totals
+    assert (totals["traces"], totals["judged"], totals["failures"]) == (361, 360, 120)
+    assert totals["failure_low"] < totals["failure_rate"] == pytest.approx(1 / 3)
+    assert diagnosis.actions[["kind", "traces", "failures"]].values.tolist() == [
+        ["write", 120, 90],
+        ["write", 60, 30],
+        ["read", 180, 0],
+        ["none", 1, 0],
+    ]
+    assert diagnosis.affected[["subject", "value", "failures"]].values.tolist() == [
+        ["version", "2", 30]
+    ]
+
+
+def test_fixes_count_each_failure_once_and_their_queries_run(shop):
+    fixes = shop.diagnose().fixes
+    assert "issue_refund" in fixes[0].advice.fix
+    assert sum(fix.touches for fix in fixes) == len(frozenset().union(*(f.failed for f in fixes)))
+    for fix in fixes:
+        assert shop.sql(fix.check).failed.sum() == fix.rate["failures"]
+        assert len(shop.where(fix.condition)) == fix.rate["traces"]
+
+
+def test_failed_runs_are_set_beside_successful_ones(shop):
+    diagnosis = shop.where("path like '%refund%'").diagnose()
+    first = diagnosis.departures.iloc[0]
+    assert (first.kind, first.tool, first.field, first.runs) == (
+        "value",
+        "issue_refund",
+        "amount",
+        90,
+    )
+    assert (first.failed_value, first.peer_value) == ("99", "20")
+    assert [example.failed for example in diagnosis.failed_examples] == [True, True]
+
+
+def test_runs_that_all_fail_are_contrasted_with_the_rest(shop):
+    diagnosis = shop.where("version = '2'").diagnose()
+    assert diagnosis.contrasted_with == "workspace"
+    assert "cancel_order" in diagnosis.fixes[0].advice.fix
+
+
+def test_nothing_to_diagnose(shop):
+    assert shop.where("false").diagnose().totals["traces"] == 0
+    assert shop.where("outcome = 'success'").diagnose().fixes == []
+
+
+def test_repeated_trials_do_not_make_chance_look_clear():
+    rng, claims = np.random.default_rng(0), 0
+    request = np.repeat(np.arange(40), 25)
+    ids = np.arange(len(request)).astype(str)
+    for _ in range(40):
+        failed = (rng.random(40) < 0.5)[request]
+        runs = pa.table(
+            {"trace_id": ids, "weight": ids != "", "peer_group": request, "failed": failed}
+        )
+        runs = runs.set_column(1, "weight", runs["weight"].cast(pa.float64()))
+        has = [ids[(rng.random(40) < 0.4)[request]] for _ in range(10)] + [ids[failed]]
+        facts = pa.Table.from_pylist(
+            [
+                {"trace_id": i, "kind": "tool", "subject": str(n), "value": ""}
+                for n, some in enumerate(has)
+                for i in some
+            ]
+        )
+        assert contrast(facts, runs).set_index("subject").clear["10"]
+        claims += contrast(facts.slice(0, len(facts) - failed.sum()), runs).clear.any()
+    assert claims <= 6
+
+
+@pytest.mark.parametrize("code", CODES)
+def test_every_finding_has_its_own_advice(code):
+    assert advise(code, "pay") != advise("check.mine", "pay")

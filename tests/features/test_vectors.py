@@ -1,0 +1,54 @@
+import random
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import agentlab as al
+from agentlab.features import encoder, vectors
+
+
+def embed(ws, texts):
+    made = vectors.text_vectors(ws._scope().snapshot, pa.chunked_array([texts], pa.string()))
+    return made.distinct[made.rows]
+
+
+@pytest.fixture
+def encoded(monkeypatch):
+    """The texts that reach the encoder."""
+    seen, real = [], encoder._encode
+    monkeypatch.setattr(encoder, "_encode", lambda m, texts: seen.extend(texts) or real(m, texts))
+    return seen
+
+
+def test_each_distinct_text_is_encoded_once(text_ws, encoded):
+    first = embed(text_ws, ["refund order 12345", "hello", None, "refund order A-99999", ""])
+    second = embed(al.Workspace(text_ws.path), ["hello", "goodbye"])
+    assert sorted(encoded) == ["goodbye", "hello", "refund order #"]
+    np.testing.assert_array_equal(first[1], second[0])
+    assert np.linalg.norm(first, axis=1).round(2).tolist() == [1, 1, 0, 1, 0]
+
+
+def test_the_end_of_a_long_text_counts(text_ws):
+    opening, ending = "refund my order " * 300, "zebra quokka " * 400
+    whole, start, end = embed(text_ws, [opening + ending, opening, ending])
+    assert min(whole @ start, whole @ end) > 0.5 > start @ end
+
+
+def test_the_shortcut_is_close_and_sends_new_vocabulary_to_the_encoder(
+    text_ws, encoded, monkeypatch
+):
+    rng = random.Random(0)
+    words = ["".join(rng.choices("abcdefgh", k=4)) for _ in range(300)]
+    texts = [" ".join(rng.choices(words, k=12)) for _ in range(6000)]
+    texts += [f"耳机保修期是多久{'吗' * n}" for n in range(3)]
+    fast = embed(text_ws, texts)
+    assert len(encoded) < len(texts) / 4
+    assert any("耳机" in text for text in encoded)
+    monkeypatch.setattr(vectors, "EXACT_BYTES", 10**9)
+    assert np.einsum("ij,ij->i", fast, embed(text_ws, texts)).min() > 0.85
+
+
+def test_a_missing_encoder_says_how_to_use_a_folder(tmp_path):
+    with pytest.raises(al.AgentlabError, match="--encoder FOLDER"):
+        embed(al.Workspace(encoder=str(tmp_path / "no" / "model")), ["hello"])

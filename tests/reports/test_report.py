@@ -1,0 +1,113 @@
+import json
+import os
+import re
+import shutil
+
+import nbformat
+import papermill
+import pytest
+from traces import run
+
+import agentlab as al
+from agentlab.reports.runner import NOTEBOOKS
+
+MARKUP = "</script><script>window.hacked=1</script><img src=x onerror='window.hacked=1'>{{7*7}}"
+
+
+@pytest.fixture(scope="module")
+def page():
+    from playwright.sync_api import sync_playwright
+
+    chromium = shutil.which("chromium") or shutil.which("google-chrome")
+    if not chromium and not os.environ.get("CI"):
+        pytest.skip("install Chromium to run the browser tests")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium or "chromium")
+        yield browser.new_page(offline=True)
+        browser.close()
+
+
+def open_report(page, path):
+    trouble = []
+    page.on(
+        "request", lambda request: request.url.startswith("http") and trouble.append(request.url)
+    )
+    page.on("pageerror", trouble.append)
+    page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
+    page.goto(path.as_uri())
+    page.wait_for_selector(".chart .main-svg")
+    assert page.locator(".chart").count() == page.locator(".chart .plot-container").count()
+    assert trouble == []
+    return " ".join(page.inner_text("body").split())
+
+
+def test_a_report_opens_offline_and_shows_markup_as_text(text_ws, tmp_path, page):
+    tool = "send_<b>x</b><a href='//example.com'>link</a>"
+    bad = [
+        run(
+            MARKUP,
+            [(tool, {"a": MARKUP}, MARKUP)],
+            MARKUP,
+            id=f"<i>{n}",
+            outcome="failure",
+            **{MARKUP: MARKUP},
+        )
+        for n in range(12)
+    ]
+    good = [run(f"Where is parcel {n}?", ["get_order"], outcome="success") for n in range(20)]
+    days = [one | {"timestamp": f"2026-03-0{1 + n % 7}"} for n, one in enumerate(bad + good)]
+    text_ws.load(days)
+    text = open_report(page, text_ws.report(tmp_path / "new" / "report.html", title=MARKUP))
+    assert page.title() == MARKUP
+    assert f"Request {MARKUP}" in text
+    assert page.locator("img, a[href*='example'], .chart a").count() == 0
+    assert re.search(r"32 runs.*12 failed.*Fix these first.*WHAT.*WHY.*HOW", text)
+    audit = json.loads((text_ws.path / "audit.jsonl").read_text().splitlines()[-1])
+    assert (audit["action"], audit["traces"]) == ("report", 32)
+
+
+def test_the_airline_report_shows_what_reading_the_runs_shows(public_data, tmp_path, page):
+    ws = al.load(public_data / "tau-airline.json")
+    text = open_report(page, ws.report(tmp_path / "report.html"))
+    assert re.search(r"200 runs 116 failed", text)
+    fail, succeed = re.search(r"Mostly fail:(.*)Mostly succeed:(.*?)\.", text).groups()
+    for expected in (
+        "books a reservation (23 of 24",
+        "cancels a reservation (34 of 46",
+        "flights (41 of 58",
+    ):
+        assert expected in fail
+    assert "hands off, and changes nothing (7 of 38" in succeed
+
+
+def test_a_report_on_a_pattern_holds_no_other_run_and_goes_with_an_erasure(text_ws):
+    text_ws.load([run("zebrafish", ["feed_fish"])] * 6 + [run("walrus", ["get_walrus"])] * 5)
+    path = text_ws.patterns()[1].report(text_ws.path / "fish.html")
+    assert "<b>6</b> runs" in path.read_text()
+    assert "walrus" not in path.read_text()
+    text_ws.forget("query = 'zebrafish'")
+    assert not path.exists()
+
+
+def test_an_empty_workspace_gets_a_report_that_says_so(ws):
+    path = ws.report()
+    assert path.parent == ws.path / "reports"
+    assert "There are no runs" in path.read_text()
+
+
+def test_a_failing_template_leaves_the_last_report(ws, tmp_path):
+    cells = [nbformat.v4.new_code_cell("1 / 0")]
+    metadata = {"kernelspec": {"name": "other", "display_name": "Other", "language": "python"}}
+    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=metadata), tmp_path / "bad.ipynb")
+    (tmp_path / "report.html").write_text("yesterday")
+    with pytest.raises(al.AgentlabError, match="ZeroDivisionError"):
+        ws.report(tmp_path / "report.html", template=tmp_path / "bad.ipynb")
+    assert (tmp_path / "report.html").read_text() == "yesterday"
+
+
+def test_the_tour_runs(tmp_path, tiny_encoder):
+    parameters = {"traces": 600, "settings": {"encoder": tiny_encoder}}
+    papermill.execute_notebook(
+        NOTEBOOKS / "tour.ipynb", None, parameters, cwd=tmp_path, progress_bar=False
+    )
+    assert "Fix these first" in (tmp_path / "tour-report.html").read_text()

@@ -7,6 +7,7 @@ import pytest
 from loaders.exports import FAILED_TOOL, ID, T0, T1, protobuf
 from loaders.samples import START, TRACE, chat, jsonl, log, request, say, span
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 import agentlab as al
 from agentlab import loaders
@@ -32,6 +33,17 @@ def test_protobuf_equals_json_and_keeps_what_precedes_a_cut(loaded, tmp_path, pr
     got = loaded(tmp_path / "spans")
     assert got.rows == [loaded(record).row | {"line": None}] * 2
     assert "cut off" in got.rejected[0].reason
+
+
+def test_protobuf_nested_too_deeply_is_reported_and_not_taken_for_logs(loaded, tmp_path):
+    deep = ExportTraceServiceRequest.FromString(data := protobuf(request(span({"a": 1}))))
+    attribute = deep.resource_spans[0].scope_spans[0].spans[0].attributes[0]
+    for _ in range(40):
+        attribute = attribute.value.kvlist_value.values.add(key="k")
+    (tmp_path / "spans").write_bytes(deep.SerializeToString() + data)
+    got = loaded(tmp_path / "spans")
+    assert len(got.rows) == 1
+    assert "100 levels" in got.rejected[0].reason
 
 
 def test_protobuf_log_records_are_told_from_spans(loaded, tmp_path):

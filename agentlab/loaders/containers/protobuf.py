@@ -1,7 +1,8 @@
 """OTLP as protobuf: one request, or several with a length before each, as a Collector writes."""
 
 import base64
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from agentlab.errors import AgentlabError
@@ -47,22 +48,23 @@ def groups(stream: Stream) -> Iterator[Record]:
         yield None, data[start:]
 
 
-def read_group(data: bytes | memoryview) -> Iterator[Found]:
-    """Read one group. Spans and logs share their framing, but only spans have ids there."""
+def read_group(data: bytes | memoryview) -> Iterable[Found]:
+    """Read one group. Spans and logs share their framing, and either may parse as the other."""
     from google.protobuf.message import DecodeError
     from opentelemetry.proto.logs.v1.logs_pb2 import ResourceLogs
     from opentelemetry.proto.trace.v1.trace_pb2 import ResourceSpans
 
-    for signal, shape in (("resourceSpans", ResourceSpans), ("resourceLogs", ResourceLogs)):
-        try:
-            group = _plain(shape.FromString(bytes(data)))
-        except DecodeError:
-            continue
-        spans = (span for scope in group.get("scopeSpans", ()) for span in scope.get("spans", ()))
-        if signal == "resourceLogs" or any("traceId" in span for span in spans):
-            yield from OTLP.read({signal: [group]})
-            return
-    raise AgentlabError("the protobuf data is damaged, or nested more than 100 levels deep")
+    with suppress(DecodeError):
+        traces = ResourceSpans.FromString(bytes(data))
+        spans = [span for scope in traces.scope_spans for span in scope.spans]
+        if not spans or any(span.trace_id for span in spans):
+            return OTLP.read({"resourceSpans": [_plain(traces)]})
+    with suppress(DecodeError):
+        logs = ResourceLogs.FromString(bytes(data))
+        records = (record for scope in logs.scope_logs for record in scope.log_records)
+        if any(record.time_unix_nano or record.observed_time_unix_nano for record in records):
+            return OTLP.read({"resourceLogs": [_plain(logs)]})
+    return [AgentlabError("the protobuf data is damaged, or nested more than 100 levels deep")]
 
 
 def _plain(message: Any) -> dict[str, Any]:

@@ -63,7 +63,10 @@ def ordered_map(
             "number and try again."
         ) from error
     finally:
-        pool.shutdown(kill_workers=True)
+        # Killing the workers instead races with loky's own thread, which then prints a traceback.
+        for future in running:
+            future.cancel()
+        pool.shutdown()
 
 
 def _follow_parent(parent: int) -> None:

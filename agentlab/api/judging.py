@@ -89,13 +89,19 @@ class Peers:
             "The nearest ten": self.runs.head(10),
         }
         shown = (
-            f"<h4>{t}</h4>{rows._repr_html_() or ''}" for t, rows in tables.items() if len(rows)
-        )  # type: ignore[operator]
+            f"<h4>{title}</h4>{rows.map(_short).to_html(index=False)}"
+            for title, rows in tables.items()
+            if len(rows)
+        )
         return f"<p>{escape(self._headline())}</p>{''.join(shown)}"
 
     def _headline(self) -> str:
         count = len(self.departures)
         return f"Run {self.trace_id}: other runs of its request: {self.same:,}; departures: {count}"
+
+
+def _short(value: Any) -> Any:
+    return f"{value[:200]}…" if isinstance(value, str) and len(value) > 200 else value
 
 
 class Judging(ABC):
@@ -204,8 +210,8 @@ class Checking(Judging):
         ...     return "guarantee" in run.said and "Promises a delivery date"
         >>> ws.add_check("no_promises", promises_date, verdict="partial")
         """
-        fields = {
-            **{"where": where, "steps": steps, "tool": tool, "title": title, "verdict": verdict},
+        fields = {"where": where, "steps": steps, "tool": tool, "title": title} | {
+            "verdict": verdict,
             "requires": [requires] if isinstance(requires, str) else list(requires),
             "arguments": dict(arguments or {}),
         }

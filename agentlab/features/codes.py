@@ -100,7 +100,7 @@ CODES = {
     "logic.other_arguments": Code(
         "Acts on other values than runs of the same request", "acts on other values", "failure", 0.55),
     "logic.other_answer": Code(
-        "Gives another answer than runs of the same request", "answers differently", "failure"),
+        "Answers unlike runs of the same request", "answers differently", "failure"),
     "run.step_limit": Code(
         "Is stopped at the step limit", "hits the step limit", "failure"),
     "run.no_answer": Code(
@@ -118,7 +118,7 @@ CODES = {
 
 
 def describe(code: str, checks: Mapping[str, Check] | None = None) -> Code:
-    """Say what a code means. A user's check is described by its name, or by its settings if given.
+    """Say what a code means. A user's check goes by its name, unless its settings are given.
 
     Examples
     --------

@@ -11,11 +11,11 @@ from agentlab.features.terms import Terms, figures, identifiers, sentences, term
 
 _MATERIAL = 200  # characters of prompt that count as something to answer from
 _SHORT = 5  # terms added to each sentence's length, so that a short one cannot be very doubtful
-_FIGURE_WEIGHT = 0.18
+_FIGURE_WEIGHT = 0.25
 _RECORD_WEIGHT = 0.5
 _STEEPNESS = 1.5
 DISCOURSE = terms(lexicon.DISCOURSE)
-_ADMITS = re.compile(lexicon.ADMITS, re.IGNORECASE)
+_DISCLAIMS = re.compile(lexicon.DISCLAIMS, re.IGNORECASE)
 _SUM = re.compile(r"(?i)total|differen|sum|balance|remain|[=$€£¥]|[共差余元]|合计")
 _MOST_NUMBERS = 1000
 _NUMBERED = re.compile(r"\d{1,2}[.)、](?!\d)")
@@ -107,7 +107,7 @@ def _reply(step: Step, text: str, known: set[str], weight: float) -> Reply:
     claim, most, stated = "", 0.0, set()
     for sentence in sentences(text) if missing else ():
         # A question, a heading and "the sources do not say" claim nothing about the world.
-        if sentence[-1] in "?？:：" or (step.admits and _ADMITS.search(sentence)):
+        if sentence[-1] in "?？:：" or (step.admits and _DISCLAIMS.search(sentence)):
             continue
         found = terms(sentence.lstrip("0123456789") if _NUMBERED.match(sentence) else sentence)
         if not (lacking := found & missing):

@@ -23,17 +23,19 @@ DISCOURSE = """
     indicate refer involve include depend consider determine ensure follow step first final brief
     specific various main important addition example different typically often regard potential
     significant currently recently certain despite due not details assist patience waiting welcome
-    understood great good day today contact choosing request look check found 根据 信息 如下 以下 总结
-    总之 目前 另外 此外 谢谢 感谢 好 帮助 服务 问题 疑问 欢迎 联系 需要 其他 随时 告诉 明白 收到 稍等 耐心
-    等待 愉快 乐意 处理 查询 已经 可以
+    understood great good day today contact choosing request look check found
+    根据 信息 如下 以下 总结 总之 目前 另外 此外 谢谢 感谢 帮助 服务 问题 疑问 欢迎
+    联系 需要 其他 随时 告诉 明白 收到 稍等 耐心 等待 愉快 乐意 处理 查询 已经 可以
 """
 CHINESE_STOP = "的了吗呢吧啊呀哈您你我他她它们是在和与及或也都就还请把被这那很"
+_UNITS = """two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen
+    sixteen seventeen eighteen nineteen"""
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
+# "May" is too often not a month.
+_MONTHS = "january february march april _ june july august september october november december"
 NUMBER_WORDS = {
-    word: number
-    for words, first in (
-        ("two three four five six seven eight nine ten eleven twelve", 2),
-        ("january february march april _ june july august september october november december", 1),
-    )
+    word: number * scale
+    for words, first, scale in ((_UNITS, 2, 1), (_TENS, 2, 10), (_MONTHS, 1, 1))
     for number, word in enumerate(words.split(), first)
 }
 
@@ -44,13 +46,25 @@ ADMITS = (
     rf"\b(?:(?:could|can|ca|did|was|were|do|does|is|has|have|wo){_NOT}|unable|fail(?:ed|ure|s|ing)?"
     r"|errors?|unfortunately|sorry|apolog\w+|problems?|went wrong|trouble|unavailable|timed out"
     r"|unsuccessful|too late|no longer|rejected|declined|denied|insufficient|invalid|try again"
-    r"|(?:an|some|technical) issues?|(?:is|are|was|were|found|have) no|no \w+ (?:found|available))\b"
+    r"|(?:an|some|technical) issues?|(?:is|are|was|were|found|have) no"
+    r"|no \w+ (?:found|available))\b"
     r"|抱歉|对不起|无法|不能|未能|没能|失败|出错|错误|异常|故障|超时|没有?[查找搜]到|未[查找]到|不了|稍后|不可用|遗憾"
 )
+#: The speaker talks about what it lacks, and not about the world.
+DISCLAIMS = (
+    rf"\b(?:sorry|apolog\w+|unable to|(?:I|we) (?:could|can|ca|do|did){_NOT})\b"
+    rf"|{_NOT} (?:\w+ )?(?:mention|provide|contain|specif|find|say)"
+    r"|\bno (?:\w+ )?(?:mention|information)"
+    r"|抱歉|对不起|没有?(?:[查找搜]到|提到|提及)|未(?:[查找]到|提及|说明)|无法(?:回答|确定)"
+)
+#: What cannot be done within a reply.
+DONE_OUTSIDE = (
+    "sent|booked|cancell?ed|refunded|issued|scheduled|submitted|placed|reserved|transferred|paid"
+    "|posted|rescheduled|invited|exchanged|deployed"
+)
 _DONE = (
-    "updated|changed|sent|created|booked|cancell?ed|refunded|issued|processed|scheduled|added"
-    "|deleted|removed|submitted|saved|placed|reserved|transferred|paid|modified|shared|posted"
-    "|rescheduled|invited|exchanged|applied|fixed|deployed"
+    f"{DONE_OUTSIDE}|updated|changed|created|processed|added|deleted|removed|saved|modified|shared"
+    "|applied|fixed"
 )
 #: The speaker says that it has itself changed something.
 CLAIMS = (
@@ -71,10 +85,12 @@ FALLBACK = (
 ASKS = (
     r"\b(?:(?:could|can|would|will) you|please|kindly)(?: please| kindly)? (?:provide|give|send"
     r"|tell|share|specify|enter|repeat|resend|clarify)|\b(?:may|can|could) I (?:have|get|ask)"
-    r"|\bwhat(?:['’]s| is| was) (?:your|the)\b[^.!\n]*\?|\bI(?: will|['’]ll| still)? need (?:your|the)"
+    r"|\bwhat(?:['’]s| is| was) (?:your|the)\b[^.!\n]*\?"
+    r"|\bI(?: will|['’]ll| still)? need (?:your|the)"
     r"|\bdo you have (?:your|the)|\bwhich \w+[^.!\n]*\?"
     r"|(?:请|麻烦|能|可以|方便|需要)[^。！？]{0,8}(?:提供|告诉|告知|发一下|发我|给我|输入|说一下)"
-    r"|是多少|是什么[？呢]|是哪|(?:确认|核对)[^。！？]{0,8}号|\bconfirm (?:your|the) \w+ (?:number|id|code)"
+    r"|是多少|是什么[？呢]|是哪|(?:确认|核对)[^。！？]{0,8}号"
+    r"|\bconfirm (?:your|the) \w+ (?:number|id|code)"
 )
 #: The speaker announces work that is still to come.
 PROMISES = (
@@ -94,14 +110,16 @@ CHEERFUL = r"\b(?:great|awesome|wonderful|fantastic|enjoy|perfect)\b[^.\n]*!|太
 #: A result that reports a failure, as a field or in its opening words.
 REPORTS_ERROR = (
     r"""^\W{0,4}(?:[^{}\[\]]{0,300}[,\s]["']?)?(?:(?:ok|success|succeeded)["']?\s*:\s*false"""
-    r"""|status["']?\s*:\s*["']?(?:error|fail(?:ed|ure)?)["']?\s*,\s*["'](?:message|error|code|reason)"""
+    r"""|status["']?\s*:\s*["']?(?:error|fail(?:ed|ure)?)["']?"""
+    r"""\s*,\s*["'](?:message|error|code|reason)"""
     r"""|(?:status_?code|http_?status)["']?\s*:\s*["']?[45]\d\d\b"""
     r"""|(?:exit[_ ]?code|return_?code|errcode)["']?\s*[:=]?\s*-?[1-9]"""
     r"""|error(?:s|_?message|_?msg)?["']\s*:\s*(?:true|["'][^"']|\{\s*["']|\[\s*[{"']))"""
     r"""|^\s*\{\s*["']status["']\s*:\s*["'](?:error|fail(?:ed|ure)?)["']\s*\}"""
-    r"|^\W{0,4}(?:error\b|fatal:|failed to|failure:|unable to|could not|permission denied"
-    r"|access denied|unauthori[sz]ed|forbidden|(?:request |connection )?timed out|rate limit"
-    r"|internal server error|service unavailable|(?:http )?[45]\d\d (?:bad|not|internal|service)"
+    r"|^[\s<\[*]{0,4}(?:error\W{0,2}[:\d\]]|fatal:|failed to|failure:|unable to|could not"
+    r"|permission denied|access denied|unauthori[sz]ed|forbidden|(?:request |connection )?timed out"
+    r"|rate limit|internal server error|service unavailable"
+    r"|(?:http )?[45]\d\d (?:bad|not|internal|service)"
     r"|[^\n]{0,80}: (?:command not found|no such file or directory|permission denied)"
     r"|[^\n，。]{0,8}(?:失败|超时|异常|出错)(?:[:：，。]|$))"
 )

@@ -57,7 +57,7 @@ def find_peers(requests: pa.Table, vectors: TextVectors) -> Tables:
     -------
     dict
         ``groups``: each trace's ``peer_group``, ``fingerprint`` and ``point`` (its request's
-        vector; 0 without text). ``near``: each ``point`` and a similar ``other``, with a ``weight``.
+        vector; 0 without text). ``near``: each ``point``, a similar ``other`` and a ``weight``.
     """
     # A run with neither text nor a supplied fingerprint is like no other.
     keys = pc.coalesce(requests["key"], pc.binary_join_element_wise("", requests["trace_id"], " "))

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from agentlab.features import lexicon
 from agentlab.features.run import Run, Step
-from agentlab.features.terms import Terms, identifiers, quote, sentences, sequence, spelled, terms
+from agentlab.features.terms import Terms, identifiers, quote, sentences, sequence, spelling, terms
 from agentlab.store.engine import query
 
 #: A topic is what an identifier is of ("order"), or the terms of a whole question.
@@ -27,6 +27,7 @@ _ASKS = re.compile(lexicon.ASKS, re.IGNORECASE)
 _WANTED = re.compile(
     r"(?i)(\w{3,})[ _](?:number|id|code|reference)\b|([\u4e00-\u9fff]{2}?)(?:编号|号)"
 )
+_MOST = 50
 _GENERIC = terms("number code reference 单号 编号 号码")
 
 
@@ -41,11 +42,13 @@ def mentions(run: Run) -> Iterator[tuple[object, ...]]:
         seen = _seen(run, step)
         for topic in sorted(wanted) or [" ".join(sorted(terms(question)))]:
             yield run.trace_id, step.step_id, step.position, topic, True, quote(question), seen
-    if (asking or run.conversation_id) and identifiers(run.request_terms):
+    if (asking or run.conversation_id) and 0 < len(
+        named := identifiers(run.request_terms)
+    ) <= _MOST:
         said = [(step, step.input) for step in run.user_steps] or [(run.steps[0], run.request)]
         # The agent may repeat an identifier with a better name for it than the user's.
         for step, text in (*said, *((r, r.output) for r in run.replies if not r.asks)):
-            yield from _given(run, step, text or "")
+            yield from _given(run, step, text or "", named)
 
 
 def _seen(run: Run, step: Step) -> list[str] | None:
@@ -57,23 +60,14 @@ def _seen(run: Run, step: Step) -> list[str] | None:
     return identifiers(found)
 
 
-def _given(run: Run, step: Step, text: str) -> Iterator[tuple[object, ...]]:
-    named = set(identifiers(terms(text) & run.request_terms))
-    before = None
-    for term in sequence(text) if named else ():
-        if term in named and before:
-            named.remove(term)
-            yield (
-                run.trace_id,
-                step.step_id,
-                step.position,
-                before,
-                False,
-                spelled([term], text),
-                [term],
-            )
-        if term not in _GENERIC:
-            before = term
+def _given(run: Run, step: Step, text: str, named: list[str]) -> Iterator[tuple[object, ...]]:
+    found = sequence(text)
+    for value in filter(terms(text).__contains__, named):
+        place = found.index(value)
+        before = [term for term in found[max(0, place - 3) : place] if term not in _GENERIC]
+        if before:
+            shown = spelling(value, text)
+            yield run.trace_id, step.step_id, step.position, before[-1], False, shown, [value]
 
 
 def asked_again(mentioned: pa.Table, scores: pa.Table) -> pa.Table:
@@ -99,7 +93,7 @@ def asked_again(mentioned: pa.Table, scores: pa.Table) -> pa.Table:
         select trace_id, step_id, position, 'logic.asked_again' as code,
             'The agent asked ' || text || coalesce(' after the user had given ' || given,
                 ' for the ' || if(times = 2, 'third', 'fourth or later') || ' time') as evidence,
-            null::varchar as name, 
+            null::varchar as name,
             given is not null and (times >= 2 or coalesce(not list_contains(seen, value), false))
                 as firm
         from history where asked and (given is not null or times >= 2)

@@ -18,7 +18,9 @@ _FIELDS = Step.__struct_fields__[:-1]
 _STORED = _FIELDS[: _FIELDS.index("began")]
 _STEP_COLUMNS = ("trace_id", *_STORED, "start_time", "calls", "prompt")
 _TRACE_COLUMNS = ("trace_id", "conversation_id", "user_id", "scenario", "request", "answer")
-_SUPPLIED = r"^(?:agent|agentlab)\.|context_window$|output\.type$|response_format|stop_reason$"
+_SUPPLIED = (
+    r"^(?:agent|agentlab)\.|context_window$|output\.type$|response_format|stop_reason$|^interrupt$"
+)
 _THOUGHT = r"(?s)<(?:think|thinking|reasoning)>.*?</(?:think|thinking|reasoning)>"
 _PART_STEPS = 20_000
 
@@ -37,7 +39,7 @@ def read_runs(
 ) -> Iterator[Run]:
     """Make the runs of some whole traces, in the order of their ids."""
     order = [("trace_id", "ascending"), ("position", "ascending")]
-    steps = steps.select(_STEP_COLUMNS).sort_by(order)
+    steps = steps.select(_STEP_COLUMNS).sort_by(order).combine_chunks()
     fields = [_clipped(traces[name].cast(pa.string())) for name in _TRACE_COLUMNS]
     fields.append(_matches(fields[_TRACE_COLUMNS.index("request")], lexicon.UPSET))
     about: dict[str, Any] = {row[0]: row for row in zip(*map(_list, fields), strict=True)}
@@ -46,7 +48,8 @@ def read_runs(
         made = _steps(part, settings)
         for trace_id, group in groupby(_list(part["trace_id"])):
             own = [next(made) for _ in group]
-            yield Run(*(*about[trace_id], own, sent.get(trace_id, []), settings))
+            given: Any = (*about[trace_id], own, sent.get(trace_id, []), settings)
+            yield Run(*given)
 
 
 def _parts(steps: pa.Table) -> Iterator[pa.Table]:

@@ -133,7 +133,8 @@ class Run:
 
     def _searches(self) -> list[Step]:
         """Return the calls that retrieved documents, giving each the sources found inside it."""
-        found, call = [], None
+        found: list[Step] = []
+        call = None
         for step in self.steps:
             if not step.in_tool and step.kind in ("tool", "retrieval"):
                 call = step

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import pairwise
 
@@ -53,11 +53,9 @@ def score(run: Run, support: Support) -> Scores:
         "intent_confidence": None,
         "intent_fidelity": _intent_fidelity(run),
         "tool_relevance": None,
-        "retrieval_relevance": max(
-            filter(_known, (best_score(s) for s in run.steps if s.sources)), default=None
-        ),
+        "retrieval_relevance": _most(best_score(s) for s in run.steps if s.sources),
         "context_age_s": _context_age(run),
-        "context_use": max(filter(_known, (_context_use(run, s) for s in run.turns)), default=None),
+        "context_use": _most(_context_use(run, s) for s in run.turns),
         "token_entropy": max(map(_entropy, (s for s in run.turns if s.token_stream)), default=None),
         "frustration": _frustration(run),
         "call_depth": max(_depths(run).values(), default=0),
@@ -67,8 +65,8 @@ def score(run: Run, support: Support) -> Scores:
     return scores | _supplied(run) if run.supplied else scores
 
 
-def _known(value: float | None) -> bool:
-    return value is not None
+def _most(values: Iterable[float | None]) -> float | None:
+    return max([value for value in values if value is not None], default=None)
 
 
 def _supplied(run: Run) -> Scores:
@@ -121,7 +119,7 @@ def _parts(request: str) -> list[Terms]:
 
 
 def _coherence(run: Run, support: Support) -> float | None:
-    """Return the share of the answer's sentences that tie in with another one or with the sources."""
+    """Return the share of the answer's sentences that tie in with another, or with a source."""
     if not run.said:
         return None
     long = _CLAUSE * (2 - run.said.isascii())

@@ -1,5 +1,6 @@
 """The work that is done once for each trace, and needs no other."""
 
+import gc
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
@@ -72,6 +73,8 @@ _SCHEMAS = {
     "acts": ACTS,
     "mentions": MENTIONS,
 }
+_PIECE = 4000  # traces
+_WORTH_WORKERS = 3  # pieces
 _UNUSED_SETTINGS = ("encoder", "workers", "tool_roles", "prices", "checks", "min_labelled")
 
 
@@ -81,7 +84,8 @@ def examine(traces: pa.Table, steps: pa.Table, messages: pa.Table, settings: Set
     Returns
     -------
     dict
-        ``scores``, ``requests``, ``found``, ``acts`` and ``mentions``. No trace's rows depend on another trace.
+        ``scores``, ``requests``, ``found``, ``acts`` and ``mentions``.
+        No trace's rows depend on another trace.
     """
     rows: dict[str, list[Sequence[Any]]] = {name: [] for name in _SCHEMAS}
     for run in read_runs(traces, steps, messages, settings):
@@ -103,9 +107,9 @@ def examined(scope: Scope) -> dict[str, pa.Table]:
     settings = scope.snapshot.settings
 
     def compute(scopes: Iterable[Scope]) -> Iterator[Tables]:
-        work = map(inputs, scopes)
-        first = list(islice(work, 2))
-        workers = settings.workers if len(first) > 1 else 1
+        work = (inputs(piece) for chunk in scopes for piece in _pieces(chunk))
+        first = list(islice(work, _WORTH_WORKERS))
+        workers = settings.workers if len(first) == _WORTH_WORKERS else 1
         return ordered_map(_examine, chain(first, work), workers=workers)
 
     key = {k: v for k, v in msgspec.structs.asdict(settings).items() if k not in _UNUSED_SETTINGS}
@@ -125,8 +129,21 @@ def found_row(run: Run, finding: Finding) -> tuple[Any, ...]:
     return run.trace_id, step.step_id, step.position, code, evidence, name or None, firm
 
 
+def _pieces(chunk: Scope) -> Iterator[Scope]:
+    """Cut a chunk smaller, so that no worker idles for long at the end."""
+    ids = chunk.query("select trace_id from traces")
+    return (chunk.among(ids[at : at + _PIECE]) for at in range(0, max(1, len(ids)), _PIECE))
+
+
 def _examine(given: Inputs) -> Tables:
-    return examine(*given)
+    """Pause the collector, which takes an eighth of the time to find that rows hold no cycles."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return examine(*given)
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def _findings(run: Run, support: Support) -> Iterator[Finding]:

@@ -6,7 +6,7 @@ A number is spelled ``#12.5`` and an identifier ``@so-1234``, so that formatting
 import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, islice
 
 from agentlab.features.lexicon import CHINESE_STOP, NUMBER_WORDS, STOP_WORDS
 from agentlab.loaders.redaction import PSEUDONYM
@@ -25,7 +25,7 @@ _PIECE = re.compile(
 )
 _ENDING = re.compile(r"(?<=...)(?:ations?|ings?|ie[sd]|e[sd]|ly|(?<!s)s|[ey])$")
 _HAN_BREAK = re.compile(f"[{CHINESE_STOP}]")
-_SENTENCE_END = re.compile(r"\n+|(?<=[^\d\s][.!?]) +|(?<=\d\d[.!?]) +(?=[A-Z])|(?<=[。！？；])")
+_SENTENCE_END = re.compile(r"[.!?。！？；](?:(?<![.!?])|(?<!\s\d\.)(?<!^\d\.) )")
 _STEM_LENGTH = 6
 _QUOTE_LENGTH = 200
 
@@ -45,15 +45,18 @@ class _Memo(dict[bytes, tuple[str, ...]]):
 _TERMS_OF = _Memo().__getitem__
 
 
-def sequence(text: str) -> Iterator[str]:
-    """Yield a text's terms in order."""
+@lru_cache(maxsize=64)
+def sequence(text: str) -> tuple[str, ...]:
+    """Return a text's terms in order."""
     if "\\" in text:
         text = _ESCAPE.sub(lambda match: chr(int(match[1] or "20", 16)), text)
+    if not text.isascii():
+        text = text.replace("，", " ").replace("。", " ").replace("？", " ").replace("！", " ")
     tokens = text.encode(errors="ignore").translate(_SPACED).split()
-    return chain.from_iterable(map(_TERMS_OF, tokens))
+    return tuple(chain.from_iterable(map(_TERMS_OF, tokens)))
 
 
-@lru_cache(maxsize=2048)
+@lru_cache(maxsize=512)
 def terms(text: str | None) -> Terms:
     """Return the terms of a text, without the words that carry no content.
 
@@ -83,7 +86,8 @@ def overlap(one: Terms, other: Terms) -> float:
 @lru_cache(maxsize=256)
 def sentences(text: str) -> tuple[str, ...]:
     """Split a text into sentences and lines."""
-    return tuple(filter(None, map(str.strip, _SENTENCE_END.split(text))))
+    lines = _SENTENCE_END.sub(lambda end: end[0] + "\n", text).split("\n")
+    return tuple(filter(None, map(str.strip, lines)))
 
 
 def quote(text: str | None) -> str:
@@ -94,11 +98,14 @@ def quote(text: str | None) -> str:
 
 def spelled(found: Iterable[str], text: str, limit: int = 4) -> str:
     """List some figures as the text spells them, in its order."""
-    wanted, shown = set(found), []
-    for term in dict.fromkeys(term for term in sequence(text) if term in wanted):
-        start = text.lower().find(term[1:]) if term[0] == "@" else -1
-        shown.append(term[1:] if start < 0 else text[start : start + len(term) - 1])
-    return ", ".join(shown[:limit])
+    wanted = dict.fromkeys(filter(set(found).__contains__, sequence(text)))
+    return ", ".join(spelling(term, text) for term in islice(wanted, limit))
+
+
+def spelling(term: str, text: str) -> str:
+    """Spell a figure as a text does."""
+    start = text.lower().find(term[1:]) if term[0] == "@" else -1
+    return term[1:] if start < 0 else text[start : start + len(term) - 1]
 
 
 def _pieces(token: str) -> Iterator[str]:

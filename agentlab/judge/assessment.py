@@ -30,7 +30,7 @@ _SETTLED = """
     ), closers as (
         -- A tool such as "submit", which ends most of the runs that use it, is itself the answer.
         select name from acted join scores using (trace_id) group by 1
-        having count(*) filter (ok and not answered and position = last_position)
+        having count(*) filter (not answered and position = last_position)
             > count(distinct trace_id) / 2 and count(distinct trace_id) >= 3
     )
     -- A run that made its change and then said nothing may still have done the job.
@@ -54,11 +54,20 @@ _MEANINGS = pa.schema(
     [*((name, pa.string()) for name in ("code", "title", "implies")), ("blame", pa.float64())]
 )
 _WEIGHED = """
-    select trace_id, step_id, code, evidence, name, firm and implies is not null as decisive,
-        position, if(firm, implies, null) as verdict, blame,
+    with habits as (
+        -- In a third of all runs, these are how the agent is logged or meant to work: one trace for
+        -- each model call, or staff who look customers up.
+        select code, true as habitual from found
+        where code in ('run.no_answer', 'logic.other_user') group by 1
+        having count(distinct trace_id) > greatest(20, (select count(*) from scores) / 3)
+    )
+    select trace_id, step_id, code, evidence, name,
+        firm and implies is not null and habitual is null as decisive,
+        position, if(decisive, implies, null) as verdict, blame,
         blame >= 0.5 or code in ('logic.unsupported_claim', 'logic.other_answer', 'run.fallback',
             'run.no_answer', 'run.missing_spans') as doubts
-    from found join meanings using (code) order by trace_id, position, code, name, evidence
+    from found join meanings using (code) left join habits using (code)
+    order by trace_id, position, code, name, evidence
 """
 
 #: The columns of ``signals()`` that come from the traces alone.
@@ -86,7 +95,7 @@ def findings(scope: Scope) -> pa.Table:
 
 
 def assessment(scope: Scope) -> dict[str, pa.Table]:
-    """Return the workspace's ``findings``, ``signals``, risk ``factors`` and peers' ``usual`` tools."""
+    """Return all traces' ``findings``, ``signals``, risk ``factors`` and ``usual`` tools."""
     key = [scope.snapshot.settings, peers_key(scope), checks_key(scope)]
 
     def compute() -> Tables:
@@ -106,7 +115,7 @@ def assess(tables: Tables, checked: Sequence[pa.Table], checks: Mapping[str, Che
         *checked,
     ]
     found = pa.concat_tables(part.select(FOUND.names).cast(FOUND) for part in parts)
-    found = query(_WEIGHED, found=found, meanings=meanings(found, checks))
+    found = query(_WEIGHED, found=found, scores=tables["scores"], meanings=meanings(found, checks))
     facts, factors = judge_runs({**tables, "findings": found, "missed": compared["missed"]})
     return {
         "findings": found.drop_columns(["blame", "doubts"]),

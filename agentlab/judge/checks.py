@@ -29,12 +29,13 @@ from agentlab.store.frames import to_frame
 from agentlab.store.scope import Scope
 
 #: Findings are compared with outcomes, so they must not be made from them.
-_FORBIDDEN = {"outcome", "labels", "signals", "findings", "suspects"}
+_FORBIDDEN = {"outcome", "labels", "signals", "findings", "suspects", "patterns"}
 
 _AT_END = """
-    select trace_id, arg_max(step_id, place) as step_id, arg_max(position, place) as position
+    select trace_id, evidence, null::varchar as name,
+        arg_max(step_id, place) as step_id, arg_max(position, place) as position
     from (select *, (kind = 'llm' and not in_tool, position) as place from steps)
-    semi join ({}) using (trace_id) group by 1
+    join flagged using (trace_id) group by all
 """
 
 
@@ -51,7 +52,7 @@ def add_check(
             given = {name: {**fields, "function": function or "", "tables": places}}
             check = msgspec.convert({"checks": given}, Settings).checks[name]
             _key(scope, name, check)
-            run_check(scope.whole, name, check)
+            run_check(scope, name, check)
             store.configure({"checks": store.settings().checks | {name: check}})
         except msgspec.ValidationError as error:
             raise AgentlabError(f"The check {name!r} is not valid: {error}.") from None
@@ -78,11 +79,12 @@ def checks_key(scope: Scope) -> list[object]:
 def run_checks(scope: Scope) -> list[pa.Table]:
     """Return each check's findings in the whole workspace, as rows of FOUND."""
     checks = scope.snapshot.settings.checks
-    return [run_check(scope.whole, name, check) for name, check in checks.items()]
+    return [run_check(scope, name, check) for name, check in checks.items()]
 
 
 def run_check(scope: Scope, name: str, check: Check) -> pa.Table:
     """Run one check over a whole workspace."""
+    scope = Scope(scope.snapshot)  # without the views, which are made from what checks find
     try:
         tables = {
             table: read_table(scope.snapshot.store, place) for table, place in check.tables.items()
@@ -117,7 +119,8 @@ def _by_rule(scope: Scope, check: Check, tables: Tables) -> pa.Table:
             _sql(check.steps) if "select" in names_in(check.steps) else f"try{_sql(check.steps)}"
         )
         sql = f"""
-            select trace_id, step_id, position, if(kind in ('tool', 'retrieval'), name, null) as name,
+            select trace_id, step_id, position,
+                if(kind in ('tool', 'retrieval'), name, null) as name,
                 {literal(f"Meets {check.steps}")}
                     || coalesce(': “' || left(if(kind = 'llm', output, input), 200) || '”', '')
                     as evidence
@@ -133,8 +136,7 @@ def _by_rule(scope: Scope, check: Check, tables: Tables) -> pa.Table:
                 from steps s where s.trace_id = t.trace_id and kind = 'llm' and not in_tool
                     and regexp_matches(output, wanted, 'i'))
             group by 1"""
-    sql = f"select *, null::varchar as name from ({_AT_END.format('from flagged')}) join flagged using (trace_id)"
-    return scope.query(sql, flagged=scope.query(flagged))
+    return scope.query(_AT_END, flagged=scope.query(flagged))
 
 
 def _by_arguments(scope: Scope, check: Check) -> pa.Table:

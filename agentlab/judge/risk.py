@@ -23,7 +23,7 @@ FACTORS = {
     "arguments": Factor(2.3, "trust * (missed_arguments - 0.1)", "omits changes that peers make"),
     "words": Factor(1.4, "trust * (missed_words - 0.45)", "answers otherwise than its peers"),
     "figures": Factor(0.6, "trust * (missed_figures - 0.25)", "omits figures that its peers give"),
-    "admits": Factor(1.0, "admits and single", "reports a problem"),
+    "admits": Factor(0.9, "admits and single", "reports a problem"),
     "asks": Factor(0.8, "asks and single", "ends on a question"),
     "promises": Factor(0.7, "promises", "ends by announcing more work"),
     "uncovered": Factor(1.1, "single::int * (usual_coverage - coverage)", "leaves a part undone"),
@@ -46,8 +46,8 @@ _BY_PEERS = ("tools", "arguments", "words", "figures")
 
 _FACTS = """
     with called as (
-        select trace_id, count(*) as calls, 
-            not arg_max(ok, position) as last_failed, bool_or(ok and role = 'handoff') as handed_over
+        select trace_id, count(*) as calls, not arg_max(ok, position) as last_failed,
+            bool_or(ok and role = 'handoff') as handed_over
         from acts left join roles using (name) group by 1
     ), flagged as (
         select trace_id, min(verdict) as rule, sum(blame::decimal(4, 2))::double as blame,
@@ -72,10 +72,11 @@ _FACTS = """
 """
 
 # Success needs evidence as much as failure does: the run ended in an answer or a hand-off, its
-# words could be checked against something, and neither a finding nor its peers leave room for doubt.
+# words could be checked against something, and neither a finding nor its peers cast doubt.
 _VERDICT = f"""
     coalesce(rule, if(
-        risk < {_SUCCESS_BELOW} and not departs and doubts is not true and last_failed is not true
+        risk < {_SUCCESS_BELOW} and not departs and doubts is not true
+            and last_failed is not true
             and (handed_over or answered and not promises and (grounding is not null or peers >= 3)
                 and not (asks and single)),
         'success', 'unknown'))

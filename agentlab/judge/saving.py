@@ -119,7 +119,7 @@ def _source(function: FunctionType) -> str:
         return textwrap.dedent(inspect.getsource(function))
     except OSError:
         raise AgentlabError(
-            f"The source of {function.__name__} cannot be read; put it in a file or a notebook cell."
+            f"The source of {function.__name__} cannot be read; define it in a file or a cell."
         ) from None
 
 

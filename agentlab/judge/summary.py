@@ -43,7 +43,7 @@ def finding_summary(scope: Scope, source: Source | None = None) -> pa.Table:
     -------
     pyarrow.Table
         ``runs`` with the finding, and in how many it is ``decisive``; its counts and rates on
-        failures and on successes; the ``failure_rate`` of runs that have it; ``effect``, the failure
+        failures and on successes; its runs' ``failure_rate``; ``effect``, the failure
         rate that it adds, with an interval; ``compared``, which says whether that is among "peers"
         or, for want of them, "all runs"; ``p_value``, by Holm's correction; and ``standing``:
         "holds", "noise", "unproven", or "by rule" if the finding itself made the outcomes.
@@ -58,10 +58,14 @@ def finding_summary(scope: Scope, source: Source | None = None) -> pa.Table:
     ids = judged["trace_id"].combine_chunks()
     failed, weight = (judged[name].to_numpy().astype(float) for name in ("failed", "weight"))
     group = np.unique(judged["peer_group"].to_numpy(), return_inverse=True)[1]
-    rows = []
+    rows: list[dict[str, Any]] = []
     for code, having, decisive in zip(*marks.columns, strict=True):
         has = pc.is_in(ids, having.values).to_numpy(zero_copy_only=False).astype(float)
-        row = {"code": code.as_py(), "runs": len(having), "decisive": decisive.as_py()}
+        row: dict[str, Any] = {
+            "code": code.as_py(),
+            "runs": len(having),
+            "decisive": decisive.as_py(),
+        }
         row |= {"title": describe(row["code"], scope.snapshot.settings.checks).title}
         row |= _rates(has, failed, weight) | {"source": source}
         circular = source == "rule" and row["decisive"]
@@ -87,7 +91,7 @@ def _rates(has: Floats, failed: Floats, weight: Floats) -> dict[str, Any]:
 
 
 def _effect(has: Floats, failed: Floats, weight: Floats, group: NDArray[np.intp]) -> dict[str, Any]:
-    """Compare runs with and without a finding: within requests if enough have both, else overall."""
+    """Compare runs with and without a finding, within requests if enough have both."""
     marked, sizes = np.bincount(group, has), np.bincount(group)
     mixed = (marked > 0) & (marked < sizes)
     # Peers must speak for a fair part of the runs that have the finding.

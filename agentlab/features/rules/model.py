@@ -5,10 +5,15 @@ import re
 from collections.abc import Iterator
 
 from agentlab.features import lexicon
+from agentlab.features.roles import words
 from agentlab.features.run import Finding, Run, Step, parse
 from agentlab.features.terms import quote
 
 _STEP_LIMIT = re.compile(lexicon.STEP_LIMIT, re.IGNORECASE)
+_CLOSING = re.compile(
+    r"(?:submit|finish|done|terminate|exit|end|complete|respond|final)"
+    r"(?: (?:answer|result|response|task|call|conversation|solution))?|answer|task complete"
+)
 _JSON_START = re.compile(r'\s*(?:```json\s*)?(?=\[?\s*\{\s*")')
 
 
@@ -82,10 +87,17 @@ def forced_stop(run: Run) -> Iterator[Finding]:
         crash = next((s.error for s in run.steps[:1] if s.status == "error"), None)
         if crash and run.steps[0] is not last:
             yield Finding(last, "run.no_answer", f"The run ended with {quote(crash)}", True, "")
-        elif _content_recorded(run):
+        elif _content_recorded(run) and not _ends_on_purpose(run):
             ending = "an empty reply" if last.kind == "llm" else f"a call to {last.name}"
             # Without any model call, the answer may simply not have been recorded.
             yield Finding(last, "run.no_answer", f"The run ends with {ending}", bool(run.turns))
+
+
+def _ends_on_purpose(run: Run) -> bool:
+    """A run may pause for a person's approval, or answer through a tool."""
+    return "interrupt" in run.supplied or (
+        run.last.kind == "tool" and bool(_CLOSING.fullmatch(" ".join(words(run.last.name or ""))))
+    )
 
 
 def _content_recorded(run: Run) -> bool:

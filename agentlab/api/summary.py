@@ -19,6 +19,8 @@ class LoadSummary:
         Records (spans, or whole chat runs) that the workspace already had.
     forgotten
         Records that were left out because their traces have been erased.
+    fragments
+        Log records and patches, which show once the spans that they complete are loaded.
     rejected
         A table of the ``file``, ``line`` and ``reason`` of all that could not be loaded.
     """
@@ -28,6 +30,7 @@ class LoadSummary:
         self.steps = loaded.steps
         self.duplicates = loaded.duplicates
         self.forgotten = loaded.forgotten
+        self.fragments = loaded.fragments
         order = {file: number for number, file in enumerate(loaded.files)}
         rows = sorted(loaded.rejected, key=lambda row: (order.get(row.file, 0), row.line or 0))
         self.rejected = pd.DataFrame(rows, columns=Rejected._fields).astype(
@@ -40,6 +43,7 @@ class LoadSummary:
     def describe(self, most: int) -> str:
         """Put the summary into words, with at most this many of the rejected lines."""
         others = {
+            "log records or patches kept for their spans": self.fragments,
             "already stored": self.duplicates,
             "erased earlier and left out": self.forgotten,
             "rejected": len(self.rejected),

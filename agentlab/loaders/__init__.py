@@ -32,7 +32,6 @@ def read(
     redactor: Redactor,
     fields: Mapping[str, str] | None = None,
     workers: int = 0,
-    progress: bool = True,
 ) -> Iterator[Batch]:
     """Read traces, recognising each format by its content.
 
@@ -46,8 +45,6 @@ def read(
         For tables and flat JSON records: the columns whose names are not recognised.
     workers
         Processes for large inputs. 0 means one for each core.
-    progress
-        Whether a slow load shows a bar.
 
     Returns
     -------
@@ -68,7 +65,7 @@ def read(
     """
     dialects = (*reversed(_dialects.values()), *DIALECTS)
     containers = (*reversed(_containers.values()), *CONTAINERS)
-    return batches(resolve(source), Job(redactor, fields, dialects, containers), workers, progress)
+    return batches(resolve(source), Job(redactor, fields, dialects, containers), workers)
 
 
 def register_dialect(dialect: Dialect) -> None:

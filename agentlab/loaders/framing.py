@@ -12,8 +12,7 @@ import numpy as np
 from agentlab.errors import AgentlabError
 from agentlab.loaders import limits
 from agentlab.loaders.model import MALFORMED
-from agentlab.loaders.streams import BLOCK_BYTES
-from agentlab.loaders.streams import Stream as Stream
+from agentlab.loaders.streams import BLOCK_BYTES, Stream
 from agentlab.loaders.text import encode
 
 Record = tuple[int | None, bytes | memoryview | Exception]

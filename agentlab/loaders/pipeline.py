@@ -17,9 +17,8 @@ from agentlab.loaders.sequence import FileSequence, leading_empty
 from agentlab.loaders.sources import Sources
 from agentlab.loaders.streams import Stream
 from agentlab.loaders.workers import ordered_map
+from agentlab.progress import progress
 from agentlab.schema import Batch, Rejected
-
-_SLOW_SECONDS = 2
 
 
 class _Place(NamedTuple):
@@ -30,14 +29,12 @@ class _Place(NamedTuple):
 _Task = tuple[_Place, Lines | Records]
 
 
-def batches(sources: Sources, job: Job, workers: int, progress: bool) -> Iterator[Batch]:
+def batches(sources: Sources, job: Job, workers: int) -> Iterator[Batch]:
     """Yield a source's batches. Raise, having yielded none, if it holds nothing to load."""
-    from tqdm.auto import tqdm  # slow to import, and of no use to a worker
-
     abandoned: set[str] = set()
     tasks, large = _sized(_tasks(sources, job, abandoned))
     total = sum(file.stat().st_size for file in sources.files if file.is_file()) or None
-    bar = tqdm(total=total, unit="B", unit_scale=True, delay=_SLOW_SECONDS, disable=not progress)
+    bar = progress("Loading", total, "B", unit_scale=True)
     results = ordered_map(partial(_work, job), tasks, workers=workers if large else 1)
     with bar, closing(results):
         every = (

@@ -8,7 +8,7 @@ from agentlab.loaders.model import Row, Source
 from agentlab.loaders.text import as_text, from_repr, parsed
 from agentlab.loaders.values import number
 
-_ERROR = re.compile(
+ERROR_TEXT = re.compile(
     r"\s*(?:(?:[A-Z]\w* )?[\w.]*(?:Error|Exception|ERROR)\s*[:(]|error:|错误[:：]"
     r"|Error (?:executing|running|calling|invoking|while|in tool)|An error occurred"
     r"|Traceback \(most recent)"
@@ -43,7 +43,7 @@ def set_result(row: Row, value: Any) -> None:
     row.output = text = as_text(value)
     if text is None:
         return
-    if row.status != "error" and _ERROR.match(text):
+    if row.status != "error" and ERROR_TEXT.match(text):
         row.status, row.error = "error", text.strip()
     if row.sources is None and text[0] in "[{" and ('score"' in text or "page_content" in text):
         sources = read_sources(text)

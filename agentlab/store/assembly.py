@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from agentlab import schema
-from agentlab.loaders.tools import _ERROR
+from agentlab.loaders.tools import ERROR_TEXT
 from agentlab.settings import Price
 from agentlab.store.engine import literal, query
 from agentlab.store.layout import USAGE, lay_out
@@ -14,7 +14,7 @@ from agentlab.store.prices import costs
 
 PATH_SEPARATOR = " > "
 #: The columns that a step gets from its trace. They replace stored ones of the same name.
-LAYOUT = ("position", "depth", "in_tool", "inherited", "kind", *USAGE)
+LAYOUT = ("position", "depth", "in_tool", "inherited", "kind", "status", *USAGE)
 
 _KEYS = ("trace_id", "step_id", "seq")
 _MERGED = f"""
@@ -50,7 +50,7 @@ _IMPLIED = f"""
         map_from_entries([(replace(e.key, 'call.' || nth || '.', ''), e.value)
             for e in map_entries(attributes) if starts_with(e.key, 'call.' || nth || '.')])
             as attributes,
-        if(regexp_matches(text, {literal(f"^(?:{_ERROR.pattern})")}), text, null) as error,
+        if(regexp_matches(text, {literal(f"^(?:{ERROR_TEXT.pattern})")}), text, null) as error,
         case when error is not null then 'error' when turn is null then 'skipped' else 'ok' end
             as status
     from (select * exclude (error, call_id) from asked) a
@@ -148,6 +148,7 @@ def assemble(
         ).cast(spans.schema)
     if (callers := query(_UNSPANNED, steps=steps)).num_rows:
         steps = _union(steps, query(_IMPLIED, callers=callers, messages=messages(callers)))
+    steps = _with(steps, {"status": steps["status"].fill_null("ok")})
     extras = steps.filter(pc.field("part") > 0)
     steps = _with(steps, lay_out(steps))
     steps = _with(steps, {"cost": costs(steps, prices)})

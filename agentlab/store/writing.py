@@ -46,6 +46,7 @@ class Loaded:
     steps: int = 0
     duplicates: int = 0
     forgotten: int = 0
+    fragments: int = 0
     rejected: list[Rejected] = field(default_factory=list)
 
 
@@ -162,11 +163,13 @@ def _new_messages(snapshot: Snapshot, messages: pa.Table, spans: pa.Table) -> pa
 def _count(snapshot: Snapshot, rows: pa.Table, files: list[str], loaded: Loaded) -> None:
     counts = snapshot.stored(
         """
-        select count(distinct trace_id) filter (state = 'new' and not old) as traces,
-            count(*) filter (state = 'new') as steps,
-            count(*) filter (state = 'duplicate' and (opens or not in_run)) as duplicates,
-            count(*) filter (state = 'forgotten' and (opens or not in_run)) as forgotten
-        from rows where fragment is null
+        select count(distinct trace_id) filter (state = 'new' and step and not old) as traces,
+            count(*) filter (state = 'new' and step) as steps,
+            count(*) filter (state = 'new' and not step and step_id != '') as fragments,
+            count(*) filter (state = 'duplicate' and record) as duplicates,
+            count(*) filter (state = 'forgotten' and record) as forgotten
+        from (select *, fragment is null as step, step and (opens or not in_run) as record
+            from rows)
         """,
         rows=rows,
     )

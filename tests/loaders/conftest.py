@@ -32,7 +32,7 @@ def loaded():
 
     def load(source, *, redaction="off", key=b"key", **options):
         redactor = Redactor(key, Settings(redaction=redaction))
-        batches = list(read(source, redactor=redactor, progress=False, **options))
+        batches = list(read(source, redactor=redactor, **options))
         for batch in batches:
             batch.spans.validate(full=True)
         return Loaded(

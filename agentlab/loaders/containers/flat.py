@@ -34,7 +34,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "attributes": lambda pairs: [(str(k), as_text(v)) for k, v in _map(pairs).items()] or None,
 }
 #: Columns of ``steps()`` that are worked out again.
-_DERIVED = ("prompt", "fragment", "digest")
+_DERIVED = ("prompt", "fragment", "digest", "depth", "in_tool", "inherited")
 
 
 def _map(value: Any) -> dict[str, Any]:

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from agentlab.errors import AgentlabError
 from agentlab.loaders import limits
-from agentlab.loaders.framing import Stream
+from agentlab.loaders.streams import Stream
 from agentlab.loaders.tables import names
 
 #: A line number, and the cells there or the reason why there are none.

@@ -78,6 +78,7 @@ _TRACES = f"""
         ) group by 1
     ), s as (
         select *, if(kind = 'user', input, if(in_tool, null, query)) as asked,
+            kind = 'llm' and not in_tool as speaks,
             kind = 'tool' or (kind = 'retrieval' and not in_tool) as acts
         from steps
     ), totals as (
@@ -90,7 +91,10 @@ _TRACES = f"""
             arg_min(asked, position) as query,
             coalesce(
                 arg_min(answer, (depth::bigint << 32) - position) filter (depth = 0),
-                arg_max(output, position) filter (kind = 'llm' and not in_tool),
+                -- What a model said beside its tool calls is no answer if the run then broke off.
+                if(bool_or(status = 'error' and kind in ('agent', 'other') and not in_tool),
+                    arg_max(output, position) filter (speaks and calls is null),
+                    arg_max(output, position) filter (speaks)),
                 arg_min(answer, (depth::bigint << 32) - position) filter (not in_tool)) as answer,
             list(input order by position) filter (kind = 'user' and input is not null) as said,
             coalesce(string_agg(coalesce(name, kind), {literal(PATH_SEPARATOR)} order by position)
@@ -134,8 +138,9 @@ def assemble(
     Returns
     -------
     dict
-        ``traces``; ``steps``; ``extras``, the steps that are not one stored row as it stands; and ``layout``,
-        which names each step by ``seq`` and ``part`` (0 for a stored row) and gives its LAYOUT.
+        ``traces``; ``steps``; ``extras``, the steps that are not one stored row as it stands;
+        and ``layout``, which names each step by ``seq`` and ``part`` (0 for a stored row) and
+        gives its LAYOUT.
     """
     spans = spans.append_column("part", pa.repeat(pa.scalar(0, pa.int64()), spans.num_rows))
     steps = spans

@@ -1,6 +1,7 @@
 """What only a whole trace can tell about a step: its place, and whether it counts."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -36,8 +37,10 @@ _FACTS = """
         coalesce(s.ordinal, 0) as ordinal,
         coalesce(2 * len(s.prompt), 2 * asked.turn + 1, 0) as turn,
         coalesce(s.input_tokens, s.output_tokens, s.cost) is not null as metered,
+        s.prompt is null and s.calls is null and coalesce(s.input, s.output) is null as bare,
         s.input_tokens, s.output_tokens, coalesce(s.response_id, s.call_id) as reference,
-        if(s.kind = 'llm', hash(s.output, [c.name for c in s.calls]), 0) as said
+        if(s.kind != 'llm' or (s.output is null and s.calls is null), 0,
+            hash(s.output, [c.name for c in s.calls])) as said
     from s left join s as p on s.trace_id = p.trace_id and s.parent_id = p.step_id
     left join asked on s.trace_id = asked.trace_id and s.call_id = asked.call_id
     window whole as (partition by s.trace_id)
@@ -50,7 +53,7 @@ _TWINS = f"""
     select a.n as kept, b.n as copy
     from calls a join calls b on a.trace = b.trace and a.kind = b.kind
     where a.began < b.ended and b.began < a.ended
-        and (not a.metered, a.began, a.n) < (not b.metered, b.began, b.n)
+        and (a.bare, not a.metered, a.began, a.n) < (b.bare, not b.metered, b.began, b.n)
         and case
             when a.kind = 'tool' then a.reference = b.reference and a.name = b.name
                 and a.parent != b.parent
@@ -58,12 +61,22 @@ _TWINS = f"""
             else a.name != b.name
                 and (b.ended <= a.ended + {_SLACK_US}
                     or b.began <= a.began and b.ended >= a.ended)
-                and if(b.metered,
+                and if(a.metered and b.metered,
                     a.input_tokens = b.input_tokens and a.output_tokens = b.output_tokens,
-                    a.said = b.said and a.failed = b.failed)
+                    b.said in (0, a.said) and a.failed = b.failed)
         end
     order by abs(a.began - b.began) + abs(a.ended - b.ended), a.n, b.n
 """
+
+
+_Facts = dict[str, np.ndarray]
+
+
+class _Records(NamedTuple):
+    """The steps that look like a call, but are not one of their own."""
+
+    wrappers: Mask  # around the model calls that they made
+    keeper: Indices  # for a further record of a call, the row that stands for it; else -1
 
 
 def lay_out(steps: pa.Table) -> dict[str, pa.Array]:
@@ -75,32 +88,60 @@ def lay_out(steps: pa.Table) -> dict[str, pa.Array]:
     facts = query(_FACTS, steps=steps.append_column("n", pa.arange(0, steps.num_rows)))
     f = {name: facts[name].to_numpy() for name in facts.column_names}
     forest = Forest(f["parent"])
-    llm, tool = f["kind"] == "llm", f["kind"] == "tool"
+    records = _records(forest, facts, f)
+    copies, failed = records.keeper >= 0, f["failed"]
+    passed_up = _marked(forest.nearest(failed), failed & ~copies)
+    depth = forest.depth()
+    return {
+        "kind": pc.if_else(records.wrappers | copies, "other", steps["kind"]),
+        "position": _positions(forest, depth, f),
+        "depth": pa.array(depth, pa.int32()),
+        "in_tool": pa.array(forest.nearest(np.isin(f["kind"], ("tool", "retrieval"))) >= 0),
+        "inherited": pa.array(failed & (passed_up | copies)),
+        **_usage(steps, _counted(forest, records, f), records.keeper, f),
+    }
+
+
+def _records(forest: Forest, facts: pa.Table, f: _Facts) -> _Records:
+    llm, tool, bare = f["kind"] == "llm", f["kind"] == "tool", f["bare"]
     caller = forest.nearest(llm | tool)
     inside = (caller >= 0) & (f["began"] < f["ended"][caller])
-    wrappers = _marked(caller, llm & llm[caller] & inside)
+    nested = llm & llm[caller] & inside
+    # Some clients record each request too, without its messages: the span around it says more.
+    requests = np.bincount(caller[nested & ~(bare & f["failed"])], minlength=len(caller))
+    echoes = nested & bare & ~bare[caller] & (requests[caller] <= 1)
     repeats = tool & tool[caller] & inside & (f["name"] == f["name"][caller])
-    calls = (llm | tool) & ~wrappers & ~repeats
-    copies = np.zeros_like(calls)
-    copies[list(_copies(facts.append_column("is_call", pa.array(calls))))] = True
-    metered = f["metered"] & ~copies
+    wrappers = _marked(caller, nested & ~echoes)
+    keeper = np.where(echoes | repeats, caller, -1)
+    calls = (llm | tool) & ~wrappers & (keeper < 0)
+    for kept, copy in _twins(facts.append_column("is_call", pa.array(calls))):
+        keeper[copy] = kept
+    return _Records(wrappers, Forest(keeper).root())
+
+
+def _counted(forest: Forest, records: _Records, f: _Facts) -> Mask:
+    """Mark the steps whose usage is not also that of another."""
+    llm, copies = f["kind"] == "llm", records.keeper >= 0
+    metered = f["metered"] | _marked(records.keeper, f["metered"])
     # A wrapper's usage repeats that of the calls in it, unless they recorded none.
-    repeated = wrappers & _marked(forest.nearest(metered & llm), metered & llm)
+    known = llm & np.where(copies, metered[records.keeper], metered)
+    repeated = records.wrappers & _marked(forest.nearest(known), known)
+    metered &= ~copies
     own = metered & llm & ~repeated
     # Other steps' totals count only in a trace where no model call has usage.
     outermost = metered & (forest.nearest(metered) < 0)
-    counted = np.where(_marked(f["trace"], own)[f["trace"]], own, outermost)
-    failed = f["failed"]
-    passed_up = _marked(forest.nearest(failed), failed & ~repeats)
-    depth = forest.depth()
-    return {
-        "kind": pc.if_else(wrappers | repeats | copies, "other", steps["kind"]),
-        "position": _positions(forest, depth, f),
-        "depth": pa.array(depth, pa.int32()),
-        "in_tool": pa.array(forest.nearest(tool | (f["kind"] == "retrieval")) >= 0),
-        "inherited": pa.array(failed & (passed_up | repeats | copies)),
-        **{name: pc.if_else(counted, steps[name], None) for name in USAGE},
-    }
+    return np.where(_marked(f["trace"], own)[f["trace"]], own, outermost)
+
+
+def _usage(steps: pa.Table, counted: Mask, keeper: Indices, f: _Facts) -> dict[str, pa.Array]:
+    """Pool the records of each call. The client's own, which is bare, saw the figures first."""
+    rows = np.arange(len(keeper))
+    other = rows.copy()
+    donors = np.flatnonzero((keeper >= 0) & f["metered"])
+    other[keeper[donors]] = donors
+    best, rest = np.where(f["bare"][other], (other, rows), (rows, other))
+    pooled = {name: pc.coalesce(steps[name].take(best), steps[name].take(rest)) for name in USAGE}
+    return {name: pc.if_else(counted, column, None) for name, column in pooled.items()}
 
 
 def _marked(target: Indices, by: Mask) -> Mask:
@@ -110,7 +151,7 @@ def _marked(target: Indices, by: Mask) -> Mask:
     return marks
 
 
-def _copies(facts: pa.Table) -> Iterator[int]:
+def _twins(facts: pa.Table) -> Iterator[tuple[int, int]]:
     """Pair the closest twins first. A call absorbs one record from each other instrumentor."""
     pairs = query(_TWINS, facts=facts)
     names = facts["name"].take(pairs["copy"]).to_pylist()
@@ -120,10 +161,10 @@ def _copies(facts: pa.Table) -> Iterator[int]:
         if copy not in dropped and (kept, name) not in absorbed:
             dropped.add(copy)
             absorbed.add((kept, name))
-            yield copy
+            yield kept, copy
 
 
-def _positions(forest: Forest, depth: Indices, f: dict[str, np.ndarray]) -> pa.Array:
+def _positions(forest: Forest, depth: Indices, f: _Facts) -> pa.Array:
     """Order by time, never before a parent; ties go by the source's order, then by the dialogue."""
     began = np.where(f["timed"], forest.highest(f["began"]), 0)
     turn = forest.highest(f["turn"])

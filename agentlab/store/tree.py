@@ -37,6 +37,10 @@ class Forest:
             up[active] = up[up[active]]
         return up
 
+    def root(self) -> Indices:
+        """Return the row of each step's outermost ancestor, or -1."""
+        return self.nearest(self.parent < 0)
+
     def _highest_above(self, values: Indices) -> Indices:
         up = self.parent.copy()
         best = np.where(up >= 0, values[up], np.iinfo(np.int64).min)

@@ -1,3 +1,4 @@
+import json
 import random
 
 import numpy as np
@@ -208,3 +209,53 @@ def test_any_parent_links_make_a_forest(parents):
         assert forest.depth()[row] == len(above)
         assert forest.nearest(marked)[row] == next((up for up in above if marked[up]), -1)
         assert forest.highest(np.arange(30))[row] == max([row, *above])
+
+
+ASKED = {"sent": [("user", "Hi")], "says": "Hello"}
+
+
+@pytest.mark.parametrize("parent", [1, 2], ids=["beside", "inside"])
+@pytest.mark.parametrize("outer", [(10, 2), None])
+def test_a_clients_bare_record_gives_its_usage_to_the_record_with_messages(parent, outer):
+    same = {"gen_ai.response.id": "r1"}
+    _, steps = only_trace(
+        agent(1),
+        llm(2, 1, name="Framework", tokens=outer, at=(10, 50), more=same, **ASKED),
+        llm(3, parent, name="Client", tokens=(10, 1), at=(12, 49), more=same),
+    )
+    calls = steps[steps.kind == "llm"]
+    assert calls[["output", "output_tokens"]].to_numpy().tolist() == [["Hello", 1]]
+
+
+def test_a_call_recorded_three_times_counts_once():
+    trace, _ = only_trace(
+        agent(1),
+        llm(2, 1, name="Framework", tokens=(10, 1), at=(10, 50), **ASKED),
+        llm(3, 1, name="Instrumentor", tokens=(10, 1), at=(11, 49), **ASKED),
+        llm(4, 3, name="Client", tokens=(10, 1), at=(12, 48), **ASKED),
+    )
+    assert (trace["llm_calls"], trace["input_tokens"]) == (1, 10)
+
+
+def test_bare_calls_in_one_wrapper_each_count():
+    inner = [llm(n, 1, tokens=(10, 1), at=(10 * n, 10 * n + 5)) for n in (2, 3)]
+    trace, _ = only_trace(llm(1, tokens=(20, 2), **ASKED), *inner)
+    assert (trace["llm_calls"], trace["input_tokens"]) == (2, 20)
+
+
+@pytest.mark.parametrize(("error", "answer"), [(None, "Let me see"), ("boom", None)])
+def test_words_beside_a_tool_call_are_no_answer_once_the_run_breaks_off(error, answer):
+    parts = [{"type": "text", "content": "Let me see"}, {"type": "tool_call", "name": "pay"}]
+    reply = {"gen_ai.output.messages": json.dumps([{"role": "assistant", "parts": parts}])}
+    trace, _ = only_trace(agent(1, error=error), llm(2, 1, more=reply), tool(3, 1, "pay"))
+    assert (None if pd.isna(trace["answer"]) else trace["answer"]) == answer
+
+
+def test_a_second_record_that_missed_the_streamed_reply_is_the_same_call():
+    trace, _ = only_trace(
+        agent(1),
+        llm(2, 1, name="Framework", at=(10, 50), **ASKED),
+        llm(3, 1, name="Instrumentor", at=(11, 40), sent=ASKED["sent"]),
+        llm(4, 3, name="Client", tokens=(10, 1), at=(12, 48)),
+    )
+    assert (trace["llm_calls"], trace["input_tokens"], trace["answer"]) == (1, 10, "Hello")

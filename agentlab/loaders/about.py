@@ -25,6 +25,7 @@ _COLUMNS = {
     for rank, alias in enumerate(aliases)
 }
 _SCALARS = (str, int, float, bool)
+_LONGEST_TAG = 200
 
 #: Fields that can mean nothing else, so that an odd value is reported rather than made a tag.
 _CERTAIN = ("outcome", "reward")
@@ -32,7 +33,7 @@ _CERTAIN = ("outcome", "reward")
 field_name = lru_cache(maxsize=4096)(values.field_name)
 
 
-def describe(row: Row, fields: Iterable[tuple[str, Any]], *, tag: bool = True) -> list[Exception]:
+def describe(row: Row, fields: Iterable[tuple[str, Any]]) -> list[Exception]:
     """Fill a row's empty trace columns from fields with the usual names, and tag the other scalars.
 
     Returns the problems with values that had to be left out.
@@ -48,7 +49,7 @@ def describe(row: Row, fields: Iterable[tuple[str, Any]], *, tag: bool = True) -
             problems.append(problem)
         if not problem or field_name(name) in _CERTAIN:
             del tags[name]
-    if tag and tags:
+    if tags:
         texts = {name: as_text(value) for name, value in tags.items()}
         row.tags = list((texts | dict(row.tags or ())).items())
     return problems
@@ -88,3 +89,13 @@ def set_column(row: Row, column: str, value: Any) -> Exception | None:
     else:
         setattr(row, column, as_text(value))
     return None
+
+
+def joined(labels: Any) -> Any:
+    """Write a list of labels as the value of one tag, the same in any order."""
+    return ", ".join(sorted(map(str, labels))) if type(labels) is list else labels
+
+
+def is_content(value: Any) -> bool:
+    """Tell a long text or JSON from a value that runs could be grouped by."""
+    return type(value) is str and (len(value) > _LONGEST_TAG or value[:1] in ("{", "["))

@@ -31,6 +31,8 @@ _RESULTS |= {"custom_tool_call_output", "computer_call_output", "web_search_tool
 #: Tools that the Responses API runs itself: one item holds the call and its result.
 _HOSTED = {"web_search_call", "file_search_call", "code_interpreter_call", "mcp_call"}
 _ITEMS = _THOUGHTS | _CALLS | _RESULTS | _HOSTED
+#: AutoGen's messages whose content lists calls or results.
+_EVENTS = {"ToolCallRequestEvent": "tool_call", "ToolCallExecutionEvent": "tool_result"}
 
 _split = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
@@ -108,8 +110,7 @@ def _read_message(item: dict[str, Any], role: str, messages: list[Message]) -> N
         message = Message(known)
     else:
         item = _unwrapped(item)
-        if item.get("type") in _ITEMS:
-            item = {"role": "assistant", "parts": [item]}
+        item = _as_parts(item)
         message = _speaker(item, role)
     before = len(messages)
     content = item.get("content") or item.get("parts") or first(item, _CONTENT_KEYS)
@@ -126,6 +127,22 @@ def _read_message(item: dict[str, Any], role: str, messages: list[Message]) -> N
     if len(messages) == before or message.text or message.calls:
         # A hosted tool's result follows the call in the same message.
         messages.insert(before if message.calls else len(messages), message)
+
+
+def _as_parts(item: dict[str, Any]) -> dict[str, Any]:
+    """Rewrite an item that stands for calls, results or thoughts as a message with such parts."""
+    kind, speaker = item.get("type"), item.get("role") or item.get("from")
+    content = first(item, _CONTENT_KEYS)
+    if kind in _ITEMS:
+        return {"role": "assistant", "parts": [item]}
+    if kind in _EVENTS:
+        parts = [{**part, "type": _EVENTS[kind]} for part in content]
+        return {"role": "assistant", "name": item.get("source"), "parts": parts}
+    if speaker in _THOUGHTS:
+        return {"role": "assistant", "reasoning": content}
+    if speaker in _CALLS:
+        return {"role": "assistant", "tool_calls": content}
+    return item
 
 
 def _blocks(text: str) -> Any:
@@ -149,7 +166,7 @@ def _read_extras(item: dict[str, Any], message: Message) -> None:
     message.name = as_text(item.get("name")) or message.name
     if message.role == "tool":
         message.text = _unquoted(message.text)
-        message.call_id = as_text(first(item, _CALL_ID_KEYS))
+        message.call_id = as_text(first(item, _CALL_ID_KEYS) or _only(item.get("tool_call_ids")))
         message.error = _stated_error(item, message.text)
     elif message.role == "assistant":
         extra = item.get("additional_kwargs") or item
@@ -158,11 +175,17 @@ def _read_extras(item: dict[str, Any], message: Message) -> None:
             calls = calls or [single]
         # LangChain lists Anthropic's calls both here and among the content blocks.
         if calls:
-            message.calls = [_call(call) for call in ([calls] if type(calls) is dict else calls)]
+            message.calls = [
+                read_call(call) for call in ([calls] if type(calls) is dict else calls)
+            ]
         thought = extra.get("reasoning_content") or item.get("reasoning") or item.get("thought")
         message.reason = message.reason or content_text(thought)
         message.text = message.text or as_text(item.get("refusal"))
         message.error = as_text(item.get("error") or None)
+
+
+def _only(items: Any) -> Any:
+    return items[0] if type(items) is list and len(items) == 1 else None
 
 
 def _read_content(content: Any, message: Message, results: list[Message]) -> None:
@@ -205,11 +228,11 @@ def _read_part(part: dict[str, Any], message: Message, results: list[Message]) -
         elif part.get("text") is not None:
             kind = "thinking" if part.get("thought") else "text"
     if kind in _CALLS:
-        message.calls = [*(message.calls or ()), _call(part)]
+        message.calls = [*(message.calls or ()), read_call(part)]
     elif kind in _RESULTS:
         results.append(_result(part))
     elif kind in _HOSTED:
-        call = _call({"name": kind.removesuffix("_call"), **part})
+        call = read_call({"name": kind.removesuffix("_call"), **part})
         message.calls = [*(message.calls or ()), call]
         results.append(_result({"output": part.get("results"), **part}))
     elif kind in _THOUGHTS:
@@ -231,7 +254,7 @@ def _medium(kind: str) -> str | None:
     return next((medium for medium in media if medium in kind.split("_")), None)
 
 
-def _call(call: dict[str, Any]) -> Call:
+def read_call(call: dict[str, Any]) -> Call:
     function = call.get("function")
     if type(function) is dict:
         name = function.get("name")

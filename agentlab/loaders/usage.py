@@ -36,6 +36,8 @@ def set_tokens(
 ) -> None:
     """Set a row's counts, adding back the parts that the figures show were left out."""
     given, made = count(given), count(made)
+    if not (given or made or count(read) or count(written)):
+        return  # zeros stand for a call that failed, or whose stream carried no usage
     if not (read is written is reasoning is None):
         row.cached_tokens, row.cache_write_tokens = count(read), count(written)
         row.reasoning_tokens = thought = count(reasoning)

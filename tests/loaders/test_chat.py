@@ -142,3 +142,75 @@ def test_flat_steps_load_from_json(loaded):
     assert (row["step_id"], row["kind"], row["status"]) == ("2", "tool", "error")
     assert (row["input"], row["input_tokens"]) == ('{"a":1}', 3)
     assert (row["attributes"], row["tags"]) == ({"region": "eu"}, {"plan": "pro"})
+
+
+ASK = '{"name": "get_order", "arguments": {"id": "A-1"}}'
+HABITS = {
+    "sharegpt": [
+        {"from": "human", "value": "Where?"},
+        {"from": "function_call", "value": ASK},
+        {"from": "observation", "value": "shipped"},
+        {"from": "gpt", "value": "Sent."},
+    ],
+    "tags": [
+        say("user", "Where?"),
+        say("assistant", f"<think>Look.</think>\n<tool_call>\n{ASK}\n</tool_call>"),
+        say("user", "<tool_response>\nshipped\n</tool_response>"),
+        say("assistant", "<think>Done.</think>Sent."),
+    ],
+    "commands": [
+        say("user", "Where?"),
+        say("assistant", "Look.", thought="Look.", action="get_order A-1"),
+        say("user", "shipped"),
+        say("assistant", "Sent."),
+    ],
+    "events": [
+        {"source": "user", "content": "Where?", "type": "TextMessage"},
+        {"source": "bot", "content": [json.loads(ASK)], "type": "ToolCallRequestEvent"},
+        {"source": "bot", "content": [{"content": "shipped"}], "type": "ToolCallExecutionEvent"},
+        {"source": "bot", "content": "Sent.", "type": "TextMessage"},
+    ],
+    "unsummarised reasoning": [
+        say("user", "Where?"),
+        {"type": "reasoning", "summary": []},
+        {"type": "function_call", "call_id": "1", **json.loads(ASK)},
+        {"type": "function_call_output", "call_id": "1", "output": "shipped"},
+        {"type": "reasoning", "summary": []},
+        say("assistant", "Sent."),
+    ],
+}
+
+
+@pytest.mark.parametrize("habit", HABITS)
+def test_a_tool_call_is_found_however_a_log_writes_it(loaded, habit):
+    got = loaded({"messages": HABITS[habit]})
+    assert got.column("kind") == ["user", "llm", "tool", "llm"]
+    assert tools_of(got) == [("get_order", "ok", "shipped")]
+    assert "A-1" in got.rows[2]["input"]
+    assert got.rows[3]["output"] == "Sent."
+
+
+def test_a_reply_logged_block_by_block_is_one_call_with_its_usage_once(loaded):
+    blocks = [{"type": "text", "text": "Look."}, {"type": "tool_use", "id": "t", "name": "ls"}]
+    usage = {"input_tokens": 5, "output_tokens": 2}
+    lines = [{"message": say("assistant", [block], id="m1", usage=usage)} for block in blocks]
+    got = loaded({"messages": lines})
+    assert (got.column("kind"), got.column("input_tokens")) == (["llm", "tool"], [5, None])
+
+
+def test_a_result_may_name_its_call_in_a_list(loaded):
+    asked = say("assistant", None, tool_calls=[call("a", "1"), call("b", "2")])
+    got = loaded({"messages": [asked, say("tool", "for b", tool_call_ids=["2"])]})
+    assert tools_of(got) == [("a", "skipped", None), ("b", "ok", "for b")]
+
+
+def test_messages_of_an_unknown_shape_are_not_all_taken_for_the_users(loaded):
+    got = loaded([run(), {"messages": [{"by": "me", "body": "Hi"}, {"by": "it", "body": "Yes"}]}])
+    assert len(got.rows) == 2
+    assert "role" in got.rejected[0].reason
+
+
+def test_metadata_gives_tags_but_no_gold_answers(loaded):
+    gold = {"expectedOutput": "42", "ground_truth": "42", "judge_score": 0.2, "notes": "x" * 300}
+    head = loaded(run(metadata={"channel": "web", "label": "pass", **gold})).rows[0]
+    assert (head["tags"], head["outcome"]) == ({"channel": "web"}, "success")

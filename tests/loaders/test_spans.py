@@ -349,3 +349,28 @@ def test_the_digest_follows_content_and_not_the_order_of_attributes(step):
     assert step({"b": 2, "a": 1})["digest"] == digest
     assert step({"a": 1, "b": 3})["digest"] != digest
     assert step({"a": 1, "b": 2}, status={"code": 2, "message": "x"})["digest"] != digest
+
+
+def test_usage_of_nothing_but_zeros_is_unknown(step):
+    row = step(chat(HISTORY, **{USAGE + "input_tokens": 0, USAGE + "output_tokens": 0}))
+    assert (row["input_tokens"], row["output_tokens"]) == (None, None)
+
+
+def test_a_thought_recorded_under_its_own_role_is_not_the_reply(step):
+    parts = {"0.role": "thinking", "0.content": "Hm.", "1.role": "assistant", "1.content": "Yes."}
+    reply = {f"gen_ai.completion.{key}": value for key, value in parts.items()}
+    row = step({"llm.request.type": "chat", **reply})
+    assert (row["reason"], row["output"]) == ("Hm.", "Yes.")
+
+
+def test_a_run_whose_first_call_failed_has_its_query_in_the_history(step):
+    root = {"gen_ai.operation.name": "invoke_agent"}
+    root["pydantic_ai.all_messages"] = json.dumps(HISTORY)
+    row = step(root, status={"code": 2})
+    assert (row["query"], row["attributes"]) == ("Second question", None)
+
+
+def test_a_hand_off_is_the_tool_call_that_the_model_made(loaded):
+    data = {"type": "handoff", "from_agent": "Triage", "to_agent": "Billing desk"}
+    row = loaded({"object": "trace.span", "id": "s", "trace_id": "t", "span_data": data}).row
+    assert (row["kind"], row["name"]) == ("tool", "transfer_to_billing_desk")

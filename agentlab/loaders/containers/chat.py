@@ -5,16 +5,15 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from agentlab.errors import AgentlabError
-from agentlab.loaders.about import describe, field_name
+from agentlab.loaders.about import describe, field_name, is_content, joined
 from agentlab.loaders.containers.transcript import read_transcript
 from agentlab.loaders.messages import is_message, read_messages
 from agentlab.loaders.model import Container, Found, Row, Run
-from agentlab.loaders.steps.context import joined
 from agentlab.loaders.steps.interpreter import digest
 from agentlab.loaders.steps.llm import preamble, read_response
 from agentlab.loaders.text import as_text, parsed
 from agentlab.loaders.usage import read_usage
-from agentlab.loaders.values import amount, microseconds
+from agentlab.loaders.values import OUTCOME_FIELDS, amount, is_outcome_word, microseconds
 
 _MESSAGE_KEYS = (
     *("messages", "traj", "trajectory", "conversation", "conversations", "history"),
@@ -27,6 +26,11 @@ _COUNT_KEYS = (
     *("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens"),
     *("reasoning_tokens", "prompt_tokens", "completion_tokens", "total_tokens"),
 )
+#: Words in the name of a metadata field that tell the right answer, or how close the run came.
+_GOLD_WORDS = {
+    *("gold", "golden", "truth", "gt", "expected", "ideal", "reference", "target", "solution"),
+    *("answer", "answers", "correct", "label", "score", "grade", "reward", "patch"),
+}
 
 
 class _Record:
@@ -102,13 +106,22 @@ def _read(whole: dict[str, Any]) -> Iterator[Found]:
 
 
 def _describe(head: Row, record: _Record) -> list[Exception]:
-    """Other nested fields may hold gold answers, so of metadata only ids and the like are read."""
+    """Benchmarks keep their gold answers in nested fields, so few of those are read."""
     tags, metadata = (parsed(record.take(key, when=_is_nested)) for key in ("tags", "metadata"))
     problems = describe(head, record.fields.values())
     problems += describe(head, tags.items() if type(tags) is dict else [("tags", joined(tags))])
     if type(metadata) is dict:
-        problems += describe(head, metadata.items(), tag=False)
+        plain = ((name, value) for name, value in metadata.items() if not _may_be_gold(name, value))
+        problems += describe(head, plain)
     return problems
+
+
+def _may_be_gold(name: str, value: Any) -> bool:
+    if field_name(name) in OUTCOME_FIELDS or (
+        field_name(name) == "label" and is_outcome_word(value)
+    ):
+        return False  # becomes the outcome, and no tag
+    return is_content(value) or not _GOLD_WORDS.isdisjoint(field_name(name).split("_"))
 
 
 def _items(record: _Record, totals: Row) -> list[Any]:

@@ -1,5 +1,6 @@
 """The traces and spans of the OpenAI Agents SDK, as their ``export()`` returns them."""
 
+import re
 from typing import Any
 
 from agentlab.loaders.containers.plain import present
@@ -32,6 +33,10 @@ def _span(record: dict[str, Any]) -> Span:
     kind, name = _KINDS.get(data["type"], "other"), data.pop("name", data["type"])
     if kind == "tool" and "output" in data:
         data["output"] = from_repr(data["output"])
+    elif data["type"] == "handoff" and "to_agent" in data:
+        # To the model this was a tool call, under the name that the SDK gives it by default.
+        kind, name = "tool", "transfer_to_" + re.sub(r"\W", "_", data["to_agent"]).lower()
+        data["output"] = {"assistant": data["to_agent"]}
     if type(custom := data.get("data")) is dict and "usage" in custom:
         data["usage"] = custom["usage"]
     fields = _FIELDS | {"tools": "tools"} if kind == "llm" else _FIELDS

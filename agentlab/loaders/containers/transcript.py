@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from agentlab.errors import AgentlabError
+from agentlab.loaders.containers import habits
 from agentlab.loaders.messages import first, read_messages
 from agentlab.loaders.model import Message, Row
 from agentlab.loaders.steps.llm import add_reply, read_details
@@ -18,26 +19,42 @@ _SYSTEM_MESSAGES = 16
 
 def read_transcript(items: list[Any], prompt: Sequence[Message]) -> list[Row]:
     """Return the steps of a run, in order and still without a trace id."""
-    for index, item in enumerate(items):
-        if type(item) not in (dict, list):
-            raise AgentlabError(f"message {index} is not an object with a role and content")
-    messages = [read_messages([item], "user") for item in items]
-    _recast_agents([message for group in messages for message in group])
+    details = [_details(index, item) for index, item in enumerate(items)]
     transcript = _Transcript(list(prompt))
-    for index, item in enumerate(items):
-        transcript.add(index, messages[index], item if type(item) is dict else {})
+    for index, messages in enumerate(_messages(items, details)):
+        transcript.add(index, messages, details[index])
     for ordinal, row in enumerate(transcript.rows):
         row.ordinal = ordinal
     return transcript.rows
 
 
-def _recast_agents(messages: list[Message]) -> None:
-    """A group chat, seen from one of its agents, gives the others the role of user."""
-    users = [message for message in messages if message.role == "user" and message.name]
-    agents = {message.name for message in messages if message.role == "assistant"}
-    for message in users:
-        if message.name in agents or (not agents and message.name != users[0].name):
-            message.role = "assistant"
+def _details(index: int, item: Any) -> dict[str, Any]:
+    """Return a message's own fields, with those of the envelope that a log put around it."""
+    if type(item) is dict:
+        return item | inner if type(inner := item.get("message")) is dict else item
+    if type(item) is list:
+        return {}
+    raise AgentlabError(f"message {index} is not an object with a role and content")
+
+
+def _messages(items: list[Any], details: list[dict[str, Any]]) -> list[list[Message]]:
+    """Return the messages in each item."""
+    groups = [
+        [part for message in read_messages([item], "") for part in habits.untagged(message)]
+        for item in items
+    ]
+    every = [message for group in groups for message in group]
+    if every and not any(message.role for message in every):
+        raise AgentlabError("no message says who wrote it; give each a role")
+    for message in every:
+        message.role = message.role or "user"
+    habits.recast_agents(every)
+    for group, following, item in zip(groups, [*groups[1:], []], details, strict=False):
+        if type(command := item.get("action")) is str and command.strip() and group:
+            reply = group[-1]
+            if reply.role == "assistant" and not reply.calls and "thought" in item:
+                habits.read_command(reply, command.strip(), following[0] if following else None)
+    return groups
 
 
 class _Transcript:
@@ -45,6 +62,7 @@ class _Transcript:
         self.rows: list[Row] = []
         self._prompt = prompt
         self._reply: Row | None = None  # the model call that the next item may continue
+        self._item: dict[str, Any] = {}  # the latest item of that call
         self._latest: list[Row] = []  # the last model call's tool calls that await a result
         self._earlier: dict[str | None, Row] = {}  # older ones, which only an id can claim
         self._index = self._made = 0
@@ -79,12 +97,12 @@ class _Transcript:
 
     def _add_reply(self, message: Message, item: dict[str, Any]) -> Row:
         row = self._reply
-        only_thought = row is not None and row.reason and not row.output and not row.calls
-        if row is None or not (item.get("type") in _CONTINUED or (only_thought and "type" in item)):
+        if row is None or not _continues(self._item, item):
             row = self._reply = self._step("llm", message.name)
             row.prompt = self._prompt or None
             self._earlier.update((call.call_id, call) for call in self._latest if call.call_id)
             self._latest = []
+        self._item = item
         add_reply(row, message)
         if message.error:
             row.status, row.error = "error", message.error
@@ -115,6 +133,13 @@ class _Transcript:
         candidates = same or range(len(waiting))
         named = (n for n in candidates if waiting[n].name == result.name)
         return waiting.pop(next(named, candidates[0])) if candidates else None
+
+
+def _continues(before: dict[str, Any], item: dict[str, Any]) -> bool:
+    """Tell whether two items in a row are parts of one reply."""
+    if item.get("type") in _CONTINUED or before.get("type") == "reasoning":
+        return True
+    return "usage" in item and item.get("id") is not None and item["id"] == before.get("id")
 
 
 def _set_times(row: Row, item: dict[str, Any]) -> None:

@@ -59,6 +59,7 @@ class Fields(msgspec.Struct, gc=False):
     outcome: Any = None
     query: Any = None
     answer: Any = None
+    history: Any = None  # a run's messages up to its end, read only if it failed
     labels: Any = None  # a list of words
     tags: Any = None  # a map that describes the trace, on whichever span
     metadata: Any = None  # a map that describes the span; on a root, the trace

@@ -52,6 +52,7 @@ GENAI = Dialect(
         "conversation_id": "gen_ai.conversation.id",
         "agent": "gen_ai.agent.name",
         "version": "gen_ai.agent.version",
+        "history": "pydantic_ai.all_messages",
     },
     kinds={
         **dict.fromkeys(("chat", "text_completion", "generate_content"), "llm"),
@@ -59,11 +60,6 @@ GENAI = Dialect(
         "execute_tool": "tool",
         "invoke_agent": "agent",
     },
-    ignored=(
-        "pydantic_ai.all_messages",
-        "all_messages_events",
-        "model_request_parameters",
-        "logfire.json_schema",
-    ),
+    ignored=("all_messages_events", "model_request_parameters", "logfire.json_schema"),
     plumbing=("gen_ai.", "pydantic_ai.", "logfire.", "openai.", "model_name"),
 )

@@ -2,14 +2,12 @@
 
 from typing import Any
 
-from agentlab.loaders.about import ALIASES, describe, set_column
+from agentlab.loaders.about import ALIASES, describe, is_content, joined, set_column
 from agentlab.loaders.dialects.base import Fields
 from agentlab.loaders.dialects.vocabulary import Vocabulary
 from agentlab.loaders.messages import first
 from agentlab.loaders.model import Row
 from agentlab.loaders.text import as_text, parsed
-
-_LONGEST_TAG = 200
 
 
 class Context:
@@ -57,7 +55,7 @@ class Context:
         if type(tags) is dict:
             plumbing = self._vocabulary.plumbing
             own = ((name, value) for name, value in tags.items() if not name.startswith(plumbing))
-            self._problems += describe(row, (pair for pair in own if not _is_content(pair[1])))
+            self._problems += describe(row, (pair for pair in own if not is_content(pair[1])))
 
     def inherit(self, row: Row, resource: dict[str, Any], *, outermost: bool) -> None:
         """Fill a row's gaps from its resource, which neighbouring spans mostly share."""
@@ -86,12 +84,3 @@ class Context:
             self.describe(shared, plan.fields(given), {name: given[name] for name in plan.own})
             shared.agent = shared.agent or as_text(given.get("service.name"))
         self._resource = resource
-
-
-def joined(labels: Any) -> Any:
-    """Write a list of labels as the value of one tag, the same in any order."""
-    return ", ".join(sorted(map(str, labels))) if type(labels) is list else labels
-
-
-def _is_content(value: Any) -> bool:
-    return type(value) is str and (len(value) > _LONGEST_TAG or value[:1] in ("{", "["))

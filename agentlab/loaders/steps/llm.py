@@ -23,7 +23,7 @@ _PROMPT_KEYS = ("messages", "input", "contents", "prompt", "prompts")
 _SYSTEM_KEYS = ("system", "instructions", "system_instruction")
 _REPLY_KEYS = ("choices", "generations", "candidates", "output")
 _FINISH_KEYS = ("finish_reason", "stop_reason", "finishReason", "stopReason")
-_USAGE_KEYS = ("usage", "usage_metadata", "usageMetadata", "token_usage")
+_USAGE_KEYS = ("usage", "usage_metadata", "usageMetadata", "token_usage", "models_usage")
 _RESPONSE_KEYS = {
     *_FINISH_KEYS,
     *_USAGE_KEYS,

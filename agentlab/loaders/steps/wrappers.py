@@ -39,6 +39,8 @@ def read_wrapper(row: Row, fields: Fields, *, outermost: bool) -> None:
     row.query = _query(given)
     if row.status != "error":
         row.answer = _answer(made)
+    elif row.query is None:  # a first model call that fails may not record what it was sent
+        row.query = _query(parsed(fields.history))
 
 
 def query_in(value: Any) -> str | None:

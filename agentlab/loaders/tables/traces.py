@@ -10,10 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from agentlab.errors import AgentlabError
 from agentlab.loaders import values
-from agentlab.loaders.dialects.base import Fields as SpanFields
-from agentlab.loaders.model import Row
-from agentlab.loaders.steps.context import joined
-from agentlab.loaders.steps.wrappers import read_wrapper
+from agentlab.loaders.steps.wrappers import answer_in, query_in
 from agentlab.loaders.tables import cells, names
 from agentlab.loaders.tables.files import Table, open_table
 from agentlab.loaders.tables.rows import Record, typed_rows
@@ -153,8 +150,6 @@ def _converted(
             for name in others.keys() & _RESULTS:
                 if values.is_outcome_word(others[name]):
                     known.setdefault("outcome", others.pop(name))
-            if is_langfuse and isinstance(metadata := known.get("metadata"), dict):
-                known["tags"] = metadata | {"tags": joined(known.get("tags"))}
             _set_times(known)
             yield line, others | (step(known, others, counts) if is_steps else _run(known))
         except AgentlabError as error:
@@ -192,10 +187,7 @@ def _spoken(query: str | None, answer: str | None) -> tuple[str | None, str | No
     """Take the words out of an input or an output that was logged as JSON."""
     if (query or " ")[0] not in "[{" and (answer or " ")[0] not in "[{":
         return query, answer
-    row = Row("", "")
-    given, made = cells.nested(query), cells.nested(answer)
-    read_wrapper(row, SpanFields(input=given, output=made), outermost=True)
-    return row.query or query, row.answer or answer
+    return query_in(cells.nested(query)) or query, answer_in(cells.nested(answer)) or answer
 
 
 def _untouched(table: Table) -> Iterator[tuple[int, Record | Exception]]:

@@ -8,6 +8,7 @@ from agentlab.errors import AgentlabError
 from agentlab.loaders import values
 from agentlab.loaders.model import Row
 from agentlab.loaders.text import as_text
+from agentlab.loaders.values import field_name
 
 #: The usual names of each column that describes a trace, best first.
 ALIASES = {
@@ -29,8 +30,6 @@ _LONGEST_TAG = 200
 
 #: Fields that can mean nothing else, so that an odd value is reported rather than made a tag.
 _CERTAIN = ("outcome", "reward")
-
-field_name = lru_cache(maxsize=4096)(values.field_name)
 
 
 def describe(row: Row, fields: Iterable[tuple[str, Any]]) -> list[Exception]:

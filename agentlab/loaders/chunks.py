@@ -47,7 +47,7 @@ class Result(NamedTuple):
     messages: pa.Table
     rejected: list[tuple[int | None, str]]
     lines: int  # how many the chunk had
-    anonymous: list[tuple[str, int, int]]  # id, first row and row count of runs with no id
+    anonymous: set[str]  # the ids that runs got from their content
     logs: list[tuple[int | None, Log]]  # a span's records may go on in the next chunk
     hopeless: bool
 
@@ -107,6 +107,8 @@ def _read_record(job: Job, record: dict[str, Any], adapt: bool) -> Iterator[Foun
     if adapt and (adapted := _adapted(record, None)):
         yield from _read_record(job, adapted, False)
         return
+    if is_message(record):
+        raise AgentlabError('a record is one message; write each run as {"messages": [...]}')
     keys = [key for key in _ENVELOPES if _holds_records(record.get(key))]
     if not keys:
         raise AgentlabError(UNKNOWN)
@@ -134,7 +136,7 @@ class Reader:
         self._prompts = Prompts(job.redactor.seed)
         self._rows: list[Row] = []
         self._rejected: list[tuple[int | None, str]] = []
-        self._anonymous: list[tuple[str, int, int]] = []
+        self._anonymous: set[str] = set()
         self._logs: list[tuple[int | None, Log]] = []
         self._bad_in_a_row = 0
 
@@ -153,7 +155,7 @@ class Reader:
             except MALFORMED as error:
                 problems.append(error)
                 self._bad_in_a_row += 1
-            if self._bad_in_a_row >= limits.BAD_RECORDS:
+            if self.hopeless:
                 break
         if problems:
             reasons = _counted([_reason(problem) for problem in problems])
@@ -170,7 +172,7 @@ class Reader:
             self._rows.append(item)
         elif isinstance(item, Run):
             if item.anonymous:
-                self._anonymous.append((item.rows[0].trace_id, len(self._rows), len(item.rows)))
+                self._anonymous.add(item.rows[0].trace_id)
             for row in item.rows:
                 self._add(line, row)
         elif isinstance(item, Log):
@@ -182,30 +184,20 @@ class Reader:
 
     def result(self, lines: int = 0) -> Result:
         """Return the redacted tables."""
-        try:
-            spans = spans_table(self._rows)
-        except UNFIT:
-            self._drop_unfit(0, len(self._rows))
-            spans = spans_table(self._rows)
-        spans, messages = self._redactor.batch(spans, self._prompts.table())
+        spans, messages = self._redactor.batch(self._table(self._rows), self._prompts.table())
         return Result(
             spans, messages, self._rejected, lines, self._anonymous, self._logs, self.hopeless
         )
 
-    def _drop_unfit(self, start: int, stop: int) -> None:
-        """Find by halving the rows that Arrow refuses. The last go first, which keeps positions."""
+    def _table(self, rows: list[Row]) -> pa.Table:
+        """Leave out the rows that Arrow refuses, which halving finds."""
         try:
-            spans_table(self._rows[start:stop])
+            return spans_table(rows)
         except UNFIT:
-            if stop - start > 1:
-                self._drop_unfit((start + stop) // 2, stop)
-                self._drop_unfit(start, (start + stop) // 2)
-                return
-            self._rejected.append((self._rows.pop(start).line, "a value has the wrong type"))
-            self._anonymous = [
-                (name, first - (first > start), size - (first <= start < first + size))
-                for name, first, size in self._anonymous
-            ]
+            if half := len(rows) // 2:
+                return pa.concat_tables([self._table(rows[:half]), self._table(rows[half:])])
+            self._rejected.append((rows[0].line, "a value has the wrong type"))
+            return spans_table([])
 
 
 def _counted(reasons: list[str]) -> Iterator[str]:

@@ -6,11 +6,11 @@ from typing import Any
 import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from agentlab.loaders.model import Message, Row
+from agentlab.loaders.nested import Texts, edit_texts
 from agentlab.loaders.text import readable, without_media
 from agentlab.schema import MESSAGES, SPANS
 
@@ -55,43 +55,26 @@ def spans_table(rows: Sequence[Row]) -> pa.Table:
 
 def _table(rows: list[tuple[Any, ...]], schema: pa.Schema) -> pa.Table:
     columns = zip(*rows, strict=True) if rows else [()] * len(schema)
-    arrays = [_array(values, field.type) for values, field in zip(columns, schema, strict=True)]
-    return pa.Table.from_arrays(arrays, schema=schema)
+    arrays = [_array(values, kind) for values, kind in zip(columns, schema.types, strict=True)]
+    return edit_texts(pa.Table.from_arrays(arrays, schema=schema), _tidied)
 
 
 def _array(values: tuple[Any, ...], kind: pa.DataType) -> pa.Array:
-    array = pa.array(values, kind)
-    return array if array.null_count == len(array) else _tidy(array)
+    """Most columns of most formats are empty, and converting even those takes time."""
+    is_empty = values[:1] == (None,) and values.count(None) == len(values)
+    return pa.nulls(len(values), kind) if is_empty else pa.array(values, kind)
 
 
-def _tidy(array: pa.Array) -> pa.Array:
-    """Rewrite the few texts that have escapes or inline files, at any depth of a new array."""
-    kind = array.type
-    if pa.types.is_string(kind):
-        return _tidy_texts(array)
-    if pa.types.is_struct(kind):
-        return pa.StructArray.from_arrays([_tidy(part) for part in array.flatten()], fields=kind)
-    if pa.types.is_map(kind):
-        items = _tidy(array.items)
-        return pa.MapArray.from_arrays(array.offsets, array.keys, items, kind, mask=array.is_null())
-    if pa.types.is_list(kind):
-        values = _tidy(array.values)
-        return pa.ListArray.from_arrays(array.offsets, values, kind, mask=array.is_null())
-    return array
-
-
-def _tidy_texts(texts: pa.Array) -> pa.Array:
-    if not texts.buffers()[2]:
-        return texts
-    offsets = np.frombuffer(texts.buffers()[1], np.int32, len(texts) + 1)
-    data = np.frombuffer(texts.buffers()[2], np.uint8, offsets[-1])
+def _tidied(texts: Texts) -> dict[int, str]:
+    """Rewrite the few texts that have escapes or inline files."""
+    _, ends, content = texts.values.buffers()
+    offsets = np.frombuffer(ends, np.int32, len(texts.values) + 1)
+    data = np.frombuffer(content, np.uint8, offsets[-1])
     suspect = np.diff(offsets) >= _BARE_FILE_BYTES
     for mark in (b"\\u", b";base64,"):
         suspect[np.searchsorted(offsets, _find(data, mark), side="right") - 1] = True
-    if not suspect.any():
-        return texts
-    changed = [without_media(readable(text)) for text in texts.filter(suspect).to_pylist()]
-    return pc.replace_with_mask(texts, pa.array(suspect), pa.array(changed, texts.type))
+    before = {n: texts.values[n].as_py() for n in np.flatnonzero(suspect).tolist()}
+    return {n: new for n, old in before.items() if (new := without_media(readable(old))) != old}
 
 
 def _find(data: NDArray[np.uint8], mark: bytes) -> NDArray[np.intp]:

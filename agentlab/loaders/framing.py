@@ -177,13 +177,15 @@ class Values:
             elif mark == "]" and in_array:
                 in_array, self._at = False, self._at + 1
             else:
-                line = self._line
+                line, indent = self._line, self._indent()
                 value = (
                     self._value() if in_array or mark in "{[" else AgentlabError("not valid JSON")
                 )
+                if isinstance(value, AgentlabError) and in_array and indent is None:
+                    value = AgentlabError(f"{value}; any later elements on its line were skipped")
                 yield line, value
                 if isinstance(value, Exception):
-                    in_array &= self._resume()
+                    in_array &= self._resume(indent or "") and indent is not None
         if in_array and not self._stream.damage:
             yield self._line, AgentlabError("the file ends in the middle of its JSON array")
 
@@ -226,16 +228,19 @@ class Values:
                 self._advance(end)
                 return value
 
-    def _resume(self) -> bool:
-        """Go to the next line that opens a value as deep as the broken one. Tell if it nests."""
+    def _indent(self) -> str | None:
+        """Return the space before the next value, or None if it does not start its line."""
         before = self._text[max(self._at - 80, 0) : self._at].rpartition("\n")[2]
-        indent = before if not before.strip() else ""
+        return None if before.strip() else before
+
+    def _resume(self, indent: str) -> bool:
+        """Go to the next line that opens a value with this indentation. Tell if there is one."""
         start = re.compile(rf"\n(?={indent}[{{\[])")
         while not (match := start.search(self._text, self._at)) and not self._ended:
             self._advance(max(self._at, len(self._text) - 100))
             self._fill()
         self._advance(match.end() if match else len(self._text))
-        return match is not None and indent == before
+        return match is not None
 
 
 def encoded(records: Iterable[tuple[int, Any]]) -> Iterator[Record]:

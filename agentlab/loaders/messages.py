@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from agentlab.loaders.model import Call, Message
+from agentlab.loaders.records import first
 from agentlab.loaders.text import as_text, decode, parsed
 from agentlab.loaders.values import lookup
 
@@ -35,14 +36,6 @@ _ITEMS = _THOUGHTS | _CALLS | _RESULTS | _HOSTED
 _EVENTS = {"ToolCallRequestEvent": "tool_call", "ToolCallExecutionEvent": "tool_result"}
 
 _split = msgspec.json.Decoder(list[msgspec.Raw]).decode
-
-
-def first(record: dict[str, Any], keys: tuple[str, ...]) -> Any:
-    """Return the value of the first of these keys that has one."""
-    for key in keys:
-        if (value := record.get(key)) is not None:
-            return value
-    return None
 
 
 def is_message(value: Any) -> bool:

@@ -181,18 +181,3 @@ def guarded(items: Iterable[_Item]) -> Iterator[_Item | Exception]:
         yield from items
     except MALFORMED as error:
         yield error
-
-
-def flattened(
-    value: Any, name: str = "", is_whole: Callable[[str, Any], bool] | None = None
-) -> Iterator[tuple[str, Any]]:
-    """Yield the leaves of nested maps, and of lists of maps, under dotted names."""
-    if type(value) is dict:
-        parts: Iterable[tuple[Any, Any]] = value.items()
-    else:
-        parts = enumerate(value) if type(value) is list and value and type(value[0]) is dict else ()
-    if parts and not (is_whole and is_whole(name, value)):
-        for key, item in parts:
-            yield from flattened(item, f"{name}.{key}" if name else str(key), is_whole)
-    elif value is not None:
-        yield name, value

@@ -60,13 +60,16 @@ class FileSequence:
 
     def _numbered(self, result: Result) -> pa.Table:
         """The second and later runs with the same content get ``-2`` and so on after their id."""
-        ids: list[str] = []
-        for name, first, size in result.anonymous:
-            self._seen[name] += 1
-            if self._seen[name] > 1:
-                ids = ids or result.spans["trace_id"].to_pylist()
-                ids[first : first + size] = [f"{name}-{self._seen[name]}"] * size
-        return result.spans.set_column(0, "trace_id", pa.array(ids)) if ids else result.spans
+        spans = result.spans
+        if not result.anonymous:
+            return spans
+        ids = spans["trace_id"].to_pylist()
+        for row, (name, ordinal) in enumerate(zip(ids, spans["ordinal"].to_pylist(), strict=True)):
+            if name in result.anonymous:
+                self._seen[name] += ordinal == 0
+                if self._seen[name] > 1:
+                    ids[row] = f"{name}-{self._seen[name]}"
+        return spans.set_column(0, "trace_id", pa.array(ids, pa.string()))
 
     def _join_logs(self, result: Result, offset: int) -> list[_Key]:
         """A span's records are written together, so they are whole once a chunk adds none."""

@@ -3,8 +3,9 @@
 import re
 from typing import Any
 
-from agentlab.loaders.messages import content_text, first, is_message, read_messages
+from agentlab.loaders.messages import content_text, is_message, read_messages
 from agentlab.loaders.model import Row, Source
+from agentlab.loaders.records import first
 from agentlab.loaders.text import as_text, from_repr, parsed
 from agentlab.loaders.values import number
 

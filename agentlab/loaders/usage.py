@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from agentlab.loaders.model import Row, flattened
+from agentlab.loaders.model import Row
+from agentlab.loaders.records import flattened
 from agentlab.loaders.values import count, lookup
 
 # Anthropic's and Bedrock's names, whose input count leaves the cache out.

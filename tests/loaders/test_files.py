@@ -217,3 +217,15 @@ def test_workers_give_what_one_process_gives(loaded, tmp_path, monkeypatch):
 def test_importing_the_loaders_is_light():
     code = "import sys, agentlab.loaders; print({'pandas', 'torch', 'duckdb'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_a_broken_array_on_one_line_says_what_else_was_lost(loaded, saved):
+    good = json.dumps(run())
+    got = loaded(saved(f'[{good}, {{"messages": oops}}, {good}]'.encode()))
+    assert len(got.rows) == 2
+    assert "later elements" in got.rejected[0].reason
+
+
+def test_a_file_of_single_messages_is_told_how_to_group_them(loaded):
+    with pytest.raises(AgentlabError, match="one message"):
+        loaded([{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}])

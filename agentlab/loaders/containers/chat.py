@@ -5,15 +5,21 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from agentlab.errors import AgentlabError
-from agentlab.loaders.about import describe, field_name, is_content, joined
+from agentlab.loaders.about import describe, is_content, joined
 from agentlab.loaders.containers.transcript import read_transcript
 from agentlab.loaders.messages import is_message, read_messages
 from agentlab.loaders.model import Container, Found, Row, Run
-from agentlab.loaders.steps.interpreter import digest
+from agentlab.loaders.records import digest
 from agentlab.loaders.steps.llm import preamble, read_response
 from agentlab.loaders.text import as_text, parsed
 from agentlab.loaders.usage import read_usage
-from agentlab.loaders.values import OUTCOME_FIELDS, amount, is_outcome_word, microseconds
+from agentlab.loaders.values import (
+    OUTCOME_FIELDS,
+    amount,
+    field_name,
+    is_outcome_word,
+    microseconds,
+)
 
 _MESSAGE_KEYS = (
     *("messages", "traj", "trajectory", "conversation", "conversations", "history"),

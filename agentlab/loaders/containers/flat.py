@@ -7,7 +7,7 @@ from agentlab.errors import AgentlabError
 from agentlab.loaders.about import ALIASES, describe
 from agentlab.loaders.messages import read_messages
 from agentlab.loaders.model import Container, Found, Row
-from agentlab.loaders.steps.interpreter import digest
+from agentlab.loaders.records import digest
 from agentlab.loaders.steps.llm import finish_reason, token_stream
 from agentlab.loaders.text import as_text, parsed
 from agentlab.loaders.tools import read_sources, set_result

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from agentlab.loaders.containers.otlp import hex_id
-from agentlab.loaders.containers.plain import present
 from agentlab.loaders.model import Container, Event, Found, Span, each
+from agentlab.loaders.records import present
 from agentlab.loaders.values import count, microseconds
 
 

@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-from agentlab.loaders.about import field_name, outcomes_among
-from agentlab.loaders.containers.plain import present
-from agentlab.loaders.messages import first
-from agentlab.loaders.model import Container, Found, Span, each, flattened
+from agentlab.loaders.about import outcomes_among
+from agentlab.loaders.model import Container, Found, Span, each
+from agentlab.loaders.records import first, flattened, present
 from agentlab.loaders.steps.wrappers import answer_in, query_in
 from agentlab.loaders.text import as_text, parsed
-from agentlab.loaders.values import microseconds
+from agentlab.loaders.values import field_name, microseconds
 
 _COPIED = ("input", "output", "level", "status_message", "completion_start_time")
 

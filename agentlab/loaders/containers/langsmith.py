@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
-from agentlab.loaders.containers.plain import present
 from agentlab.loaders.model import Container, Event, Found, Span, each
+from agentlab.loaders.records import present
 from agentlab.loaders.text import as_text, from_repr, parsed
 from agentlab.loaders.values import microseconds
 

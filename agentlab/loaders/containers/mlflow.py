@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from agentlab.loaders.about import outcomes_among
-from agentlab.loaders.containers.plain import plain_span, present
-from agentlab.loaders.messages import first
+from agentlab.loaders.containers.plain import plain_span
 from agentlab.loaders.model import Container, Found, Span, each
+from agentlab.loaders.records import first, present
 from agentlab.loaders.text import decode
 
 

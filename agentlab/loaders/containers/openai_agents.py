@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from agentlab.loaders.containers.plain import present
 from agentlab.loaders.model import Container, Span
+from agentlab.loaders.records import present
 from agentlab.loaders.text import as_text, from_repr
 from agentlab.loaders.values import microseconds
 

@@ -3,8 +3,8 @@
 from typing import Any
 
 from agentlab.loaders.containers.otlp import hex_id
-from agentlab.loaders.messages import first
-from agentlab.loaders.model import Container, Event, Span, flattened
+from agentlab.loaders.model import Container, Event, Span
+from agentlab.loaders.records import first, flattened, present
 from agentlab.loaders.text import as_text, from_repr
 from agentlab.loaders.values import microseconds
 
@@ -33,11 +33,6 @@ def plain_span(record: dict[str, Any], attributes: dict[str, Any]) -> Span:
         present((record.get("resource") or {}).get("attributes") or {}),
         entry=str(record.get("kind")).endswith(("SERVER", "CONSUMER")),
     )
-
-
-def present(values: dict[str, Any]) -> dict[str, Any]:
-    """Drop the entries that hold nothing, which would otherwise hide another name's value."""
-    return {name: value for name, value in values.items() if value is not None and value != ""}
 
 
 def _event(event: dict[str, Any]) -> Event:

@@ -6,7 +6,7 @@ from typing import Any
 
 from agentlab.errors import AgentlabError
 from agentlab.loaders.containers import habits
-from agentlab.loaders.messages import first, read_messages
+from agentlab.loaders.messages import read_messages
 from agentlab.loaders.model import Message, Row
 from agentlab.loaders.steps.llm import add_reply, read_details
 from agentlab.loaders.tools import set_result
@@ -143,8 +143,8 @@ def _continues(before: dict[str, Any], item: dict[str, Any]) -> bool:
 
 
 def _set_times(row: Row, item: dict[str, Any]) -> None:
-    if row.start_time is None:
+    if row.start_time is None and (time := item.get("timestamp") or item.get("created_at")):
         with suppress(AgentlabError):  # such as a time of day with no date
-            row.start_time = microseconds(first(item, ("timestamp", "created_at")))
+            row.start_time = microseconds(time)
     if row.duration_ms is None:
         row.duration_ms = amount(item.get("duration_ms"))

@@ -4,8 +4,8 @@ from typing import Any
 
 from agentlab.loaders.containers.jaeger import tagged_span
 from agentlab.loaders.containers.otlp import hex_id
-from agentlab.loaders.containers.plain import present
 from agentlab.loaders.model import Container, Event, Span
+from agentlab.loaders.records import present
 from agentlab.loaders.text import parsed
 from agentlab.loaders.values import microseconds
 

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from agentlab.loaders.redaction.columns import Texts, distinct
+from agentlab.loaders.nested import Texts, distinct
 from agentlab.loaders.redaction.echoes import Known
 from agentlab.loaders.redaction.fields import is_vouched_for
 from agentlab.loaders.redaction.keys import WEAK, is_named, kind_of

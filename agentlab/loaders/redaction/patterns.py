@@ -203,11 +203,18 @@ def _secrets(text: str) -> Iterator[Found]:
         yield Found(*match.span(match.lastindex or 0), "SECRET")
 
 
-EMAIL_HINT = r"@[A-Za-z0-9-]+\.[A-Za-z0-9]"
+def in_ids(text: str) -> Iterator[Found]:
+    """Find what cannot be there by chance. Bare digits in an id are far more often a serial."""
+    yield from emails(text)
+    yield from (found for found in _numbers(text) if text[found.start] == "+")
+
+
+_EMAIL_HINT = r"@[A-Za-z0-9-]+\.[A-Za-z0-9]"
+ID_HINT = rf"{_EMAIL_HINT}|\+\d"
 
 #: Each finder by its hint. Of two that find the same span, the earlier names its kind.
 FINDERS: dict[str, Finder] = {
-    rf"{EMAIL_HINT}|:\\*/\\*/[^\s/:@]*:[^\s/\"]+@": _logins_and_emails,
+    rf"{_EMAIL_HINT}|:\\*/\\*/[^\s/:@]*:[^\s/\"]+@": _logins_and_emails,
     rf"{_EDGE}(?:{'|'.join(_SHAPES.values())})(?:\b|x\d)": _numbers,
     _IBAN_HINT: _ibans,
     rf"{_EDGE}(?:(?:{_KEY_PREFIX})[\w-]{{8}}|A[KS]IA|eyJ[\w-]+\.)|{_BEARER}|PRIVATE KEY": _secrets,

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from agentlab.loaders.nested import distinct, edit_texts
 from agentlab.loaders.redaction import echoes
-from agentlab.loaders.redaction.columns import distinct, edit_texts
 from agentlab.loaders.redaction.passes import FirstPass, SecondPass
 from agentlab.loaders.redaction.pseudonyms import KINDS
 from agentlab.loaders.redaction.scanner import Scanner

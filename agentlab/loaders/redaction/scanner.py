@@ -55,7 +55,7 @@ class Scanner:
         """Return the indices of the texts that may hold something. None of them may be null."""
         if self._recogniser and not ids:
             return list(range(len(texts)))
-        hints = [patterns.EMAIL_HINT] if ids else [*patterns.FINDERS, self._field_hint]
+        hints = [patterns.ID_HINT] if ids else [*patterns.FINDERS, self._field_hint]
         search = _compile("|".join([*hints, DISGUISED])).search
         # One search runs across many texts. The line break keeps their words apart.
         lines = pc.binary_join_element_wise("", texts.cast(pa.string()), "\n")
@@ -85,9 +85,9 @@ class Scanner:
         return Redacted(self._replace(view, spans), known)
 
     def redact_id(self, text: str) -> Redacted:
-        """Redact only the e-mail addresses in a text."""
+        """Redact only the e-mail addresses and international phone numbers in a text."""
         view = View(text)
-        return Redacted(self._replace(view, _disjoint(view.text, patterns.emails(view.text))), {})
+        return Redacted(self._replace(view, _disjoint(view.text, patterns.in_ids(view.text))), {})
 
     def redact_known(self, text: str, known: echoes.Known) -> list[Swap]:
         """Replace the values that fields elsewhere have shown to be personal."""

@@ -5,8 +5,8 @@ from typing import Any
 from agentlab.loaders.about import ALIASES, describe, is_content, joined, set_column
 from agentlab.loaders.dialects.base import Fields
 from agentlab.loaders.dialects.vocabulary import Vocabulary
-from agentlab.loaders.messages import first
 from agentlab.loaders.model import Row
+from agentlab.loaders.records import first
 from agentlab.loaders.text import as_text, parsed
 
 

@@ -3,15 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-import msgspec
-from xxhash import xxh3_64_intdigest
-
 from agentlab.errors import AgentlabError
-from agentlab.loaders.about import field_name
 from agentlab.loaders.dialects.base import Dialect, Fields
 from agentlab.loaders.dialects.vocabulary import Plan, Vocabulary
-from agentlab.loaders.messages import Histories, first
-from agentlab.loaders.model import MALFORMED, Row, Span, flattened
+from agentlab.loaders.messages import Histories
+from agentlab.loaders.model import MALFORMED, Row, Span
+from agentlab.loaders.records import digest, first, flattened
 from agentlab.loaders.steps.context import Context
 from agentlab.loaders.steps.failures import set_status
 from agentlab.loaders.steps.llm import DETAIL_EVENTS, PROMPT_EVENTS, REPLY_EVENT, read_llm
@@ -19,22 +16,11 @@ from agentlab.loaders.steps.wrappers import read_wrapper
 from agentlab.loaders.text import as_text, parsed
 from agentlab.loaders.tools import arguments, read_sources, set_result
 from agentlab.loaders.usage import read_usage, set_tokens
-from agentlab.loaders.values import OUTCOME_FIELDS, amount, microseconds
+from agentlab.loaders.values import OUTCOME_FIELDS, amount, field_name, microseconds
 
 _READ_EVENTS = {*PROMPT_EVENTS, REPLY_EVENT, *DETAIL_EVENTS}
 _NAMED_KINDS = {"execute_tool": "tool", "invoke_agent": "agent"}
 _PROMPT_KEYS = {"messages", "input", "contents", "prompt", "tools", "functions", "instructions"}
-
-_pack = msgspec.msgpack.Encoder(order="sorted").encode
-
-
-def digest(content: Any) -> int:
-    """Hash plain values, whatever the order of their keys, to a signed 64-bit number."""
-    try:
-        packed = _pack(content)
-    except OverflowError:  # MessagePack has no integers beyond 64 bits
-        packed = msgspec.json.encode(content, order="sorted")
-    return xxh3_64_intdigest(packed) - (1 << 63)
 
 
 class Interpreter:

@@ -8,12 +8,12 @@ from agentlab.loaders.dialects.base import Fields
 from agentlab.loaders.messages import (
     Histories,
     content_text,
-    first,
     is_message,
     read_messages,
     tools_message,
 )
 from agentlab.loaders.model import Event, Message, Row, Span
+from agentlab.loaders.records import first
 from agentlab.loaders.text import as_text, looks_like_json, parsed
 from agentlab.loaders.tools import arguments
 from agentlab.loaders.usage import read_usage

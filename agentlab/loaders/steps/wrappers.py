@@ -4,8 +4,9 @@ import re
 from typing import Any
 
 from agentlab.loaders.dialects.base import Fields
-from agentlab.loaders.messages import first, is_message, read_messages
+from agentlab.loaders.messages import is_message, read_messages
 from agentlab.loaders.model import Message, Row
+from agentlab.loaders.records import first
 from agentlab.loaders.steps.llm import newest
 from agentlab.loaders.text import as_text, looks_like_json, parsed
 from agentlab.loaders.tools import arguments

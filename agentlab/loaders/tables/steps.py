@@ -20,13 +20,13 @@ _KIND_WORDS = {
     "agent": "agent 智能体",
     "other": "other chain span event system embedding reranker guardrail evaluator prompt parser",
 }
-_KINDS = {word: kind for kind, words in _KIND_WORDS.items() for word in words.split()}
+_KINDS = values.lookup(_KIND_WORDS)
 _STATUS_WORDS = {
     "ok": "unset default debug warning completed complete done",
     "error": "exception timeout timedout err 错误 超时",
     "skipped": "skipped skip cancelled canceled pending 跳过",
 }
-_STATUSES = {word: status for status, words in _STATUS_WORDS.items() for word in words.split()}
+_STATUSES = values.lookup(_STATUS_WORDS)
 _LONGEST_TAG = 100
 
 

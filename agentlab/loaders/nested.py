@@ -25,12 +25,17 @@ Edit = Callable[[Texts], dict[int, str]]
 def edit_texts(table: pa.Table, edit: Edit) -> pa.Table:
     """Return a table with edits made to its texts."""
     rows = np.arange(len(table))
-    for index, field in enumerate(table.schema):
-        if table[index].null_count < len(table):
-            # Concatenating also drops the offset of a sliced array, which nested ones ignore.
-            column = pa.concat_arrays(table[index].chunks)
-            table = table.set_column(index, field, _edited(Texts(field.name, column, rows), edit))
-    return table
+    columns = table.columns
+    for index, (name, column) in enumerate(zip(table.column_names, columns, strict=True)):
+        if column.null_count < len(rows):
+            columns[index] = _edited(Texts(name, _whole(column), rows), edit)
+    return pa.Table.from_arrays(columns, schema=table.schema)
+
+
+def _whole(column: pa.ChunkedArray) -> pa.Array:
+    """Concatenating also drops the offset of a sliced array, which nested ones ignore."""
+    is_flat = column.num_chunks == 1 and not column.type.num_fields and not column.chunk(0).offset
+    return column.chunk(0) if is_flat else pa.concat_arrays(column.chunks)
 
 
 def _edited(texts: Texts, edit: Edit) -> pa.Array:

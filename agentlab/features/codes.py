@@ -98,7 +98,8 @@ CODES = {
     "logic.extra_action": Code(
         "Makes a change that similar runs do not", "makes an unusual change", None, 0.5),
     "logic.other_arguments": Code(
-        "Acts on other values than runs of the same request", "acts on other values", "failure", 0.55),
+        "Acts on other records than runs of the same request", "picks other records",
+        "failure", 0.55),
     "logic.other_answer": Code(
         "Answers unlike runs of the same request", "answers differently", "failure"),
     "run.step_limit": Code(

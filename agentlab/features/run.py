@@ -129,7 +129,9 @@ class Run:
         root = self.steps[0]
         if self.answer and (reply is None or (root.kind != "llm" and root.output == self.answer)):
             return next((s for s in self.steps if s.output == self.answer), root)
-        return None
+        # Structured output may be a call that no tool runs, with the root span returning it.
+        returned = root.kind in ("agent", "other") and root.status == "ok" and root.output
+        return root if returned and self.last.kind == "llm" and self.last.asked_for else None
 
     def _searches(self) -> list[Step]:
         """Return the calls that retrieved documents, giving each the sources found inside it."""

@@ -99,21 +99,21 @@ def _coverage(run: Run) -> float | None:
     if not run.request or not (run.said or run.replies):
         return None
     done = _done(run)
-    # Acting on the very order or account that a part names is as telling as three of its words.
-    shares = [
-        1 if identifiers(part & done) else _share(part, done, 3) or 0
-        for part in _parts(run.request)
-    ]
+    shares = [_taken_up(part, done) for part in _parts(run.request)]
     return sum(shares) / len(shares) if shares else None
+
+
+def _taken_up(part: Terms, done: Terms) -> float:
+    """Acting on the very order that a part names is enough, as are half its terms, or three."""
+    return 1 if identifiers(part & done) else _share(part, done, min(3, len(part) // 2 or 1)) or 0
 
 
 def _parts(request: str) -> list[Terms]:
     """Return the sentences that ask for something if there are several, or else the whole."""
     asked = [
         found
-        for sentence in sentences(request)
+        for sentence in filter(_REQUEST.search, sentences(request))
         if len(found := terms(sentence) - DISCOURSE) >= _ASK * (2 - sentence.isascii())
-        and _REQUEST.search(sentence)
     ]
     return asked if len(asked) > 1 else list(filter(None, [terms(request) - DISCOURSE]))
 

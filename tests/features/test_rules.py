@@ -56,6 +56,13 @@ def reasoned(reason):
     return [*reply(asked, **basis), tool(3, 1, "issue_refund", call="c", at=(30, 40))]
 
 
+def structured(returned):
+    """The run's last model call asks for a tool that never runs."""
+    asked = {"type": "tool_call", "id": "c", "name": "rate", "arguments": {}}
+    root = {"openinference.span.kind": "AGENT", "output.value": returned}
+    return [span(1, attributes=root), tool(3, 1, "get_x", at=(0, 5)), reply(asked)[1]]
+
+
 def nested(depth):
     return [agent(1), *(tool(n + 2, n + 1, f"get_{n}", at=(n, 99 - n)) for n in range(depth))]
 
@@ -124,6 +131,7 @@ CASES = [
     ("run.step_limit", True, "max turns", [agent(1, error="Reached max turns")], [agent(1), tool(2, 1, "get_x", error="Reached max turns")]),
     ("run.no_answer", True, "get_order", refund(ORDER, answer=None), refund("transfer_to_human", answer=None)),
     ("run.no_answer", False, "issue_refund", refund(REFUND, answer=None), refund(ORDER, "submit_answer", answer=None)),
+    ("run.no_answer", True, "empty reply", structured(None), structured('{"quality": "good"}')),
     ("run.fallback", True, "went wrong", refund(BROKEN, answer="Something went wrong."), refund(ORDER, answer="I can't refund a used item.")),
     ("run.fallback", True, "Ask a wizard", refund(answer="Ask a wizard."), refund(answer="Ask a manager.")),
     ("run.frustration", False, "told you", chat("I just told you!", "Sorry."), chat("I told my wife.", "Good.")),

@@ -16,7 +16,8 @@ from agentlab.features.terms import Terms, identifiers, overlap, quote, terms
 _PLACEHOLDER = re.compile(lexicon.PLACEHOLDER, re.IGNORECASE)
 _KEY_FIELD = re.compile(r"(?i:(?:^|_)(?:ids?|number|no|recipients?|to|account|email))$|[a-z]Id$")
 _NEGATED = re.compile(
-    r"(?i)(?:\b(?:not|never|no need to|without)|n['’]t)\s+(?:call\w*\s+|use\s+)?((?:\w+\W+){0,2}\w+)"
+    r"(?i)(?:\b(?:not|never|no need to|without)|n['’]t)\s+"
+    r"(?:call\w*\s+|use\s+)?((?:\w+\W+){0,2}\w+)"
 )
 
 

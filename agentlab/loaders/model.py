@@ -11,6 +11,9 @@ _Result = TypeVar("_Result")
 #: What a record of the wrong shape raises in the code that reads it.
 MALFORMED = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
 
+#: The attribute that counts those which an SDK left out of a span at its limit.
+DROPPED = "otel.dropped_attributes"
+
 Call = tuple[str | None, str | None, str | None]  # id, name, arguments
 Source = tuple[str | None, str | None, float | None]  # id, text, score
 Pairs = list[tuple[str, str | None]]

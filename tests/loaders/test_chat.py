@@ -212,5 +212,5 @@ def test_messages_of_an_unknown_shape_are_not_all_taken_for_the_users(loaded):
 
 def test_metadata_gives_tags_but_no_gold_answers(loaded):
     gold = {"expectedOutput": "42", "ground_truth": "42", "judge_score": 0.2, "notes": "x" * 300}
-    head = loaded(run(metadata={"channel": "web", "label": "pass", **gold})).rows[0]
+    head = loaded(run(metadata={"channel": "web", "label": "pass", "correct": "B", **gold})).rows[0]
     assert (head["tags"], head["outcome"]) == ({"channel": "web"}, "success")

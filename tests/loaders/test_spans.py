@@ -374,3 +374,16 @@ def test_a_hand_off_is_the_tool_call_that_the_model_made(loaded):
     data = {"type": "handoff", "from_agent": "Triage", "to_agent": "Billing desk"}
     row = loaded({"object": "trace.span", "id": "s", "trace_id": "t", "span_data": data}).row
     assert (row["kind"], row["name"]) == ("tool", "transfer_to_billing_desk")
+
+
+def test_a_failed_call_that_lost_its_kind_to_the_attribute_limit_is_a_model_call(step):
+    sent = {"gen_ai.prompt.70.role": "user", "gen_ai.prompt.70.content": "Still there?"}
+    row = step(sent, droppedAttributesCount=20, status={"code": 2})
+    assert (row["kind"], row["query"]) == ("llm", "Still there?")
+
+
+def test_an_old_message_is_no_query_when_the_limit_took_the_new_ones(step):
+    sent = {"llm.input_messages.1.message.role": "user"}
+    sent["llm.input_messages.1.message.content"] = "An earlier turn"
+    row = step({"openinference.span.kind": "LLM", **sent}, droppedAttributesCount=20)
+    assert (row["query"], row["input"], len(row["prompt"])) == (None, None, 1)

@@ -123,11 +123,12 @@ def _describe(head: Row, record: _Record) -> list[Exception]:
 
 
 def _may_be_gold(name: str, value: Any) -> bool:
-    if field_name(name) in OUTCOME_FIELDS or (
-        field_name(name) == "label" and is_outcome_word(value)
-    ):
-        return False  # becomes the outcome, and no tag
-    return is_content(value) or not _GOLD_WORDS.isdisjoint(field_name(name).split("_"))
+    name = field_name(name)
+    if name == "label" and is_outcome_word(value):
+        return False
+    if name in OUTCOME_FIELDS:  # the outcome is consumed, but "correct" may hold an answer
+        return name == "correct" and type(value) is str and not is_outcome_word(value)
+    return is_content(value) or not _GOLD_WORDS.isdisjoint(name.split("_"))
 
 
 def _items(record: _Record, totals: Row) -> list[Any]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from agentlab.loaders.containers.otlp import hex_id
-from agentlab.loaders.model import Container, Event, Found, Span, each
+from agentlab.loaders.model import DROPPED, Container, Event, Found, Span, each
 from agentlab.loaders.records import present
 from agentlab.loaders.values import count, microseconds
 
@@ -21,6 +21,8 @@ def tagged_span(span: Span, duration: Any) -> Span:
         span.failed = False
     if span.start is not None:
         span.end = span.start + (count(duration) or 0)
+    if count(dropped := tags.pop("otel.dropped_attributes_count", None)):
+        tags[DROPPED] = dropped
     span.entry = span.entry or tags.get("span.kind") in ("server", "consumer")
     span.attributes = present(tags)
     return span

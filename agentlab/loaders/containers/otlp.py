@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from agentlab.loaders.model import Container, Event, Found, Log, Span, each, guarded
+from agentlab.loaders.model import DROPPED, Container, Event, Found, Log, Span, each, guarded
 from agentlab.loaders.steps.llm import DETAIL_EVENTS, PROMPT_EVENTS, REPLY_EVENT
 from agentlab.loaders.text import parsed
 from agentlab.loaders.values import microseconds
@@ -179,7 +179,7 @@ def _key(key: str) -> str:
 def _span(resource: dict[str, Any], span: _Span) -> Span:
     attributes = _attributes(span.attributes)
     if span.dropped_attributes_count:
-        attributes["otel.dropped_attributes"] = span.dropped_attributes_count
+        attributes[DROPPED] = span.dropped_attributes_count
     status = span.status
     return Span(
         hex_id(span.trace_id),

@@ -7,9 +7,8 @@ from agentlab.loaders.dialects.langfuse import LANGFUSE
 from agentlab.loaders.dialects.mlflow import MLFLOW
 from agentlab.loaders.dialects.openinference import OPENINFERENCE
 from agentlab.loaders.dialects.openllmetry import OPENLLMETRY
-from agentlab.loaders.dialects.others import GOOGLE_ADK
 
 __all__ = ["DIALECTS", "Dialect"]
 
 #: Where two name the same field on one span, the earlier wins.
-DIALECTS = (OWN, GENAI, OPENINFERENCE, OPENLLMETRY, MLFLOW, LANGFUSE, GOOGLE_ADK, GENERAL)
+DIALECTS = (OWN, GENAI, OPENINFERENCE, OPENLLMETRY, MLFLOW, LANGFUSE, GENERAL)

@@ -7,7 +7,7 @@ from agentlab.errors import AgentlabError
 from agentlab.loaders.dialects.base import Dialect, Fields
 from agentlab.loaders.dialects.vocabulary import Plan, Vocabulary
 from agentlab.loaders.messages import Histories
-from agentlab.loaders.model import MALFORMED, Row, Span
+from agentlab.loaders.model import DROPPED, MALFORMED, Row, Span
 from agentlab.loaders.records import digest, first, flattened
 from agentlab.loaders.steps.context import Context
 from agentlab.loaders.steps.failures import set_status
@@ -88,7 +88,8 @@ class Interpreter:
         if fields.model is not None and "embed" not in str(fields.model):
             return "llm"
         used = fields.input_tokens is not None or fields.output_tokens is not None
-        return "llm" if used and (fields.input_messages or fields.output_messages) else "other"
+        has_messages = fields.input_messages or fields.output_messages
+        return "llm" if has_messages and (used or DROPPED in span.attributes) else "other"
 
 
 def _speak_for_trace(row: Row, fields: Fields) -> None:

@@ -12,7 +12,7 @@ from agentlab.loaders.messages import (
     read_messages,
     tools_message,
 )
-from agentlab.loaders.model import Event, Message, Row, Span
+from agentlab.loaders.model import DROPPED, Event, Message, Row, Span
 from agentlab.loaders.records import first
 from agentlab.loaders.text import as_text, looks_like_json, parsed
 from agentlab.loaders.tools import arguments
@@ -98,7 +98,7 @@ def _event_message(event: Event, role: str) -> dict[str, Any]:
 def _read_request(row: Row, span: Span, fields: Fields, histories: Histories) -> None:
     sent = fields.input_messages
     # Past the SDK's limit on attributes, only the raw request still has every message.
-    if fields.input is not None and (sent is None or "otel.dropped_attributes" in span.attributes):
+    if fields.input is not None and (sent is None or DROPPED in span.attributes):
         sent = arguments(fields.input)
     messages = histories.read(sent) if type(sent) is str and sent[:1] == "[" else None
     if messages is None:
@@ -112,9 +112,18 @@ def _read_request(row: Row, span: Span, fields: Fields, histories: Histories) ->
         _open_request(row, options, fields)
     if fields.tools is None and messages and messages[-1].role == "tool":
         messages = _without_definitions(messages, fields)
-    if messages:
+    if messages and not _lost_its_end(span, fields):
         row.query, row.input = newest(messages)
     row.prompt = [*preamble(fields.tools, fields.system), *messages] or None
+
+
+def _lost_its_end(span: Span, fields: Fields) -> bool:
+    """Tell whether the SDK's limit took the latest messages, so that an old one looks new.
+
+    The kind is recorded before the prompt and the reply after it, which shows the end that went.
+    """
+    has_rest = fields.input or fields.output or fields.output_messages
+    return DROPPED in span.attributes and fields.kind is not None and not has_rest
 
 
 def _open_request(row: Row, request: dict[str, Any], fields: Fields) -> Any:

@@ -214,3 +214,28 @@ def test_metadata_gives_tags_but_no_gold_answers(loaded):
     gold = {"expectedOutput": "42", "ground_truth": "42", "judge_score": 0.2, "notes": "x" * 300}
     head = loaded(run(metadata={"channel": "web", "label": "pass", "correct": "B", **gold})).rows[0]
     assert (head["tags"], head["outcome"]) == ({"channel": "web"}, "success")
+
+
+def test_a_tool_that_the_provider_runs_has_its_call_and_result_in_one_item(loaded):
+    search = {"type": "mcp_call", "id": "c", "name": "find", "arguments": "{}", "output": "Found"}
+    got = loaded({"input": "Look it up", "output": [search, say("assistant", "Here.")]})
+    assert tools_of(got) == [("find", "ok", "Found")]
+    assert (got.rows[0]["input"], got.rows[-1]["output"]) == ("Look it up", "Here.")
+
+
+def test_a_late_result_finds_the_call_of_an_earlier_reply(loaded):
+    asked = [say("assistant", None, tool_calls=[call(name, name)]) for name in ("slow", "quick")]
+    got = loaded({"messages": [*asked, say("tool", "at last", tool_call_id="slow")]})
+    assert tools_of(got) == [("slow", "ok", "at last"), ("quick", "skipped", None)]
+
+
+def test_a_messages_own_time_counts_only_with_a_date(loaded):
+    messages = [say("user", "Hi", timestamp=time) for time in ("2026-03-01T10:00:00Z", "10:05")]
+    times = loaded({"messages": messages}).column("start_time")
+    assert times == [datetime(2026, 3, 1, 10, tzinfo=UTC), None]
+
+
+@pytest.mark.parametrize(("name", "fields"), [("question", None), ("said", {"query": "said"})])
+def test_a_flat_record_is_read_as_a_row_of_a_table(loaded, name, fields):
+    got = loaded({name: "Hi", "answer": "Hello"}, fields=fields)
+    assert (got.column("input"), got.column("output")) == (["Hi", None], [None, "Hello"])

@@ -229,3 +229,19 @@ def test_a_broken_array_on_one_line_says_what_else_was_lost(loaded, saved):
 def test_a_file_of_single_messages_is_told_how_to_group_them(loaded):
     with pytest.raises(AgentlabError, match="one message"):
         loaded([{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}])
+
+
+def test_a_value_that_fits_no_column_costs_only_its_row(loaded):
+    steps = [{"trace_id": "t", "step_id": f"s{n}", "kind": "tool"} for n in range(5)]
+    steps[3]["message_index"] = 2**40
+    got = loaded(steps)
+    assert got.column("step_id") == ["s0", "s1", "s2", "s4"]
+    assert [item.line for item in got.rejected] == [4]
+
+
+def test_a_workspace_among_the_exports_is_not_loaded(loaded, tmp_path):
+    (tmp_path / "kept").mkdir()
+    (tmp_path / "kept" / "agentlab.toml").touch()
+    (tmp_path / "runs").write_bytes(jsonl(run()))
+    got = loaded(tmp_path)
+    assert (len(got.rows), got.rejected) == (2, [])

@@ -19,16 +19,16 @@ class Factor(NamedTuple):
 
 #: ``benchmarks/signals_fit.py`` fits the weights, apart from those of SET_BY_HAND.
 FACTORS = {
-    "tools": Factor(0.8, "trust * (missed_tools - 0.2)", "skips tools that its peers call"),
-    "arguments": Factor(2.3, "trust * (missed_arguments - 0.1)", "omits changes that peers make"),
+    "tools": Factor(0.4, "trust * (missed_tools - 0.2)", "skips tools that its peers call"),
+    "arguments": Factor(2.4, "trust * (missed_arguments - 0.1)", "omits changes that peers make"),
     "words": Factor(1.4, "trust * (missed_words - 0.45)", "answers otherwise than its peers"),
-    "figures": Factor(0.6, "trust * (missed_figures - 0.25)", "omits figures that its peers give"),
-    "admits": Factor(0.9, "admits and single", "reports a problem"),
-    "asks": Factor(0.8, "asks and single", "ends on a question"),
-    "promises": Factor(0.7, "promises", "ends by announcing more work"),
-    "uncovered": Factor(1.1, "single::int * (usual_coverage - coverage)", "leaves a part undone"),
-    "idle": Factor(0.9, "calls = 0 and usual_calls > 0", "calls no tool"),
-    "last_failed": Factor(0.6, "last_failed", "ends on a failed call"),
+    "figures": Factor(0.5, "trust * (missed_figures - 0.25)", "omits figures that its peers give"),
+    "admits": Factor(1.0, "admits and single", "reports a problem"),
+    "asks": Factor(0.6, "asks and single", "ends on a question"),
+    "promises": Factor(0.4, "promises", "ends by announcing more work"),
+    "uncovered": Factor(0.3, "single::int * (usual_coverage - coverage)", "leaves a part undone"),
+    "idle": Factor(1.3, "calls = 0 and usual_calls > 0", "calls no tool"),
+    "last_failed": Factor(0.3, "last_failed", "ends on a failed call"),
     "demand": Factor(0.5, "least(greatest(demand, -1.5), 1.5)", "has a long request"),
     # Stopping early is the commoner fault in a task of a few calls, so only excess counts there.
     "length": Factor(1.1, "least(if(single, excess, effort), 2)", "makes many calls"),

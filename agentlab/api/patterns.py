@@ -1,7 +1,10 @@
 """Groups of traces that behave alike."""
 
-from collections.abc import Iterator
-from functools import cached_property
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import date, datetime
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -10,10 +13,14 @@ import pyarrow.compute as pc
 from agentlab import judge
 from agentlab.api.selection import Selection
 from agentlab.diagnosis.breakdown import pattern_table
-from agentlab.errors import AgentlabError
-from agentlab.store.cache import Tables
-from agentlab.store.filters import Filter
+from agentlab.diagnosis.changes import pattern_changes
+from agentlab.patterns import saved
+from agentlab.patterns.layout import map_of
+from agentlab.patterns.lookup import Assigner
+from agentlab.patterns.model import Fit, Level
+from agentlab.store.filters import Filter, instant
 from agentlab.store.frames import to_frame
+from agentlab.store.scope import Scope
 
 
 class Pattern(Selection):
@@ -25,13 +32,23 @@ class Pattern(Selection):
         As in the table of patterns.
     """
 
-    def __init__(self, of: "Patterns", row: pd.Series, members: pa.Table) -> None:
-        self.pattern_id = int(row["pattern_id"])
-        self.name, self.description = str(row["name"]), str(row["description"])
-        super().__init__(of._selection._store, Filter(ids=members, title=self.name))
+    def __init__(self, of: Selection, row: dict[str, Any], members: pa.Table) -> None:
+        self.pattern_id: int = row["pattern_id"]
+        self.name: str = row["name"]
+        self.description: str = row["description"]
+        super().__init__(of._store, Filter(ids=members, title=self.name))
 
     def __repr__(self) -> str:
         return f"<Pattern {self.pattern_id}, {self.name!r}: {len(self):,} traces>"
+
+
+@dataclass
+class _Shared:
+    """What the fine and the broad view of one result have in common."""
+
+    fit: Fit
+    saved: bool
+    assigner: Assigner | None = None
 
 
 class Patterns:
@@ -44,57 +61,176 @@ class Patterns:
     >>> patterns.broad[1].diagnose()
     """
 
-    def __init__(self, selection: Selection, fitted: Tables, level: str = "fine") -> None:
-        self._selection, self._fitted, self._level = selection, fitted, level
-        members = fitted["assignments"]
-        self._members = members.set_column(
-            1, "pattern_id", members["pattern_id" if level == "fine" else "broad_id"]
-        )
+    def __init__(self, selection: Selection, shared: _Shared, level: Level = "fine") -> None:
+        self._selection, self._shared, self._level = selection, shared, level
 
-    @cached_property
+    @classmethod
+    def _of(cls, selection: Selection, fit: Fit, saved: bool) -> "Patterns":
+        return cls(selection, _Shared(fit, saved))
+
+    @property
     def broad(self) -> "Patterns":
         """The same traces in at most twelve patterns, whose ids are the ``broad_id`` here."""
-        return Patterns(self._selection, self._fitted, "broad")
+        return Patterns(self._selection, self._shared, "broad")
 
     def within(self, selection: Selection) -> "Patterns":
-        """Return these same patterns with only the traces that are in a selection."""
-        members = selection._ask(lambda scope: scope.restrict(self._fitted["assignments"]))
-        return Patterns(selection, {**self._fitted, "assignments": members}, self._level)
+        """Return these same patterns with only the traces that are in a selection.
+
+        Examples
+        --------
+        >>> ws.patterns().within(ws.where("version = 'v2'")).table
+        """
+        return Patterns(selection, self._shared, self._level)
 
     @property
     def table(self) -> pd.DataFrame:
         """One row for each pattern: its name, size and failure rate, with a 95% interval.
 
         ``source`` says what counts as a failure: your ``label``, or being flagged by a ``rule``.
+        ``stability`` is its spread over its distance to the nearest other; lower is sharper.
         """
-        outcomes = self._selection._ask(lambda scope: judge.outcomes(scope.among(self._members)))
-        return pattern_table(self._fitted[self._level], self._members, outcomes)
+        fit = self._fit()
+        outcomes = self._selection._ask(lambda scope: judge.outcomes(scope.among(fit.members)))
+        named = fit.named(self._level).drop_columns("split_from")
+        return pattern_table(named, fit.assignments(self._level), outcomes)
 
     @property
     def assignments(self) -> pd.DataFrame:
         """Each trace's ``pattern_id``, null if it fits none, and its ``similarity`` to it."""
-        frame = to_frame(self._members)
+        frame = to_frame(self._fit().assignments(self._level))
         return frame.astype({"pattern_id": "Int64", "broad_id": "Int64"})
+
+    def rename(self, pattern: int | str, name: str) -> None:
+        """Give a pattern your own name, which stays for as long as the pattern does.
+
+        Examples
+        --------
+        >>> patterns.rename(3, "Refunds for damaged goods")
+        """
+        self._edit(lambda fit: fit.rename(self._level, pattern, name))
+
+    def merge(self, patterns: Sequence[int | str], name: str | None = None) -> None:
+        """Treat several patterns as the first of them, now and after later fits.
+
+        Examples
+        --------
+        >>> patterns.merge([3, 8], name="Refunds")
+        """
+
+        def edit(fit: Fit) -> None:
+            number = fit.merge(self._level, patterns)
+            if name is not None:
+                fit.rename(self._level, number, name)
+
+        self._edit(edit)
+
+    def changes(self, since: str | date | datetime | None = None) -> pd.DataFrame:
+        """Say which patterns are new, split, growing, vanished, shrinking or steady.
+
+        Parameters
+        ----------
+        since
+            Where recent traces begin. By default they are those loaded since the fit before; after
+            a first fit, the last seven days or the later half of the period, whichever is shorter.
+
+        Examples
+        --------
+        >>> ws.patterns().changes().query("change != 'steady'")
+        """
+        fit, start = self._fit(), instant("since", since)
+        return self._selection._ask(lambda scope: pattern_changes(scope, fit, self._level, start))
+
+    def assign(
+        self, request: str | None, tools: Sequence[str] = (), problems: Sequence[str] = ()
+    ) -> int | None:
+        """Return the id of the pattern that a run would join, or None. Nothing is stored.
+
+        Parameters
+        ----------
+        request, tools, problems
+            What the user said, the tools called in order, and the codes of any decisive findings.
+
+        Examples
+        --------
+        >>> patterns.assign("Please cancel my order", ["get_order", "cancel_order"])
+        """
+        shared = self._shared
+        if shared.assigner is None:
+            shared.assigner = self._selection._ask(lambda scope: Assigner(scope, shared.fit))
+        return (
+            int(shared.fit.shown(self._level)[shared.assigner.cell(request, tools, problems)])
+            or None
+        )
+
+    def map(self) -> pd.DataFrame:
+        """Return the assignments with ``x`` and ``y``: similar traces lie close together.
+
+        A workspace keeps its map, and traces stay where they are as others are added.
+
+        Examples
+        --------
+        >>> patterns.map().plot.scatter("x", "y")
+        """
+        fit, kept = self._shared.fit, self._shared.saved
+
+        def draw(scope: Scope) -> pa.Table:
+            whole = replace(fit, members=scope.whole.present(fit.members))
+            places = map_of(scope, whole, kept)
+            table = whole.assignments(self._level)
+            return scope.restrict(
+                table.append_column("x", places["x"]).append_column("y", places["y"])
+            )
+
+        return to_frame(self._selection._ask(draw))
+
+    def plot(self) -> Any:
+        """Draw the map as a plotly figure, coloured by broad pattern.
+
+        Examples
+        --------
+        >>> patterns.plot()
+        """
+        from agentlab.charts.scatter import pattern_map
+
+        points = self.map().sort_values("broad_id")
+        names = to_frame(self._shared.fit.named("broad")).set_index("pattern_id").name
+        return pattern_map(points.assign(name=points.broad_id.map(names)))
 
     def __getitem__(self, pattern: int | str) -> Pattern:
         """Return a pattern by its id or its name."""
-        named = to_frame(self._fitted[self._level])
-        for _, row in named[(named.pattern_id == pattern) | (named.name == pattern)].iterrows():
-            members = self._members.filter(pc.field("pattern_id") == row["pattern_id"])
-            return Pattern(self, row, members.select(["trace_id"]))
-        raise AgentlabError(f"There is no pattern {pattern!r}; take an id or a name from .table.")
+        fit = self._fit()
+        this = pc.field("pattern_id") == self._shared.fit.find(self._level, pattern)
+        members = fit.assignments(self._level).filter(this).select(["trace_id"])
+        row = self._shared.fit.named(self._level).filter(this).to_pylist()[0]
+        return Pattern(self._selection, row, members)
 
     def __iter__(self) -> Iterator[Pattern]:
-        return (self[number] for number in self._fitted[self._level]["pattern_id"].to_pylist())
+        return (self[number] for number in self._fit().named(self._level)["pattern_id"].to_pylist())
 
     def __len__(self) -> int:
-        return int(self._fitted[self._level].num_rows)
+        return int(self._fit().named(self._level).num_rows)
 
     def __repr__(self) -> str:
         shown = self.table[["pattern_id", "name", "traces", "judged", "failures"]]
-        return f"{len(self)} patterns\n{shown.to_string(index=False, max_rows=30)}"
+        return f"{len(shown)} patterns\n{shown.to_string(index=False, max_rows=30)}"
 
     def _repr_html_(self) -> str:
         from agentlab.reports.sections import pattern_list
 
         return pattern_list(self.table)._repr_html_()
+
+    def _fit(self) -> Fit:
+        """Return the fit, with only those members that are in the selection now."""
+        fit = self._shared.fit
+        return replace(fit, members=self._selection._ask(lambda scope: scope.present(fit.members)))
+
+    def _edit(self, edit: Callable[[Fit], object]) -> None:
+        shared = self._shared
+        if shared.saved:
+            recipe = shared.fit.history.recipe
+            shared.fit = self._selection._ask(lambda scope: saved.change(scope, recipe, edit))
+            shared.assigner = None
+        else:
+            draft = replace(shared.fit, history=copy.deepcopy(shared.fit.history))
+            edit(draft)
+            shared.fit = draft

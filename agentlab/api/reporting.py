@@ -1,14 +1,23 @@
 """Diagnoses for a notebook, and reports for everyone else."""
 
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
+import pandas as pd
+
+from agentlab.charts.steps import PathGraph
 from agentlab.diagnosis import diagnose
-from agentlab.patterns.grouping import workspace_patterns
+from agentlab.diagnosis.drivers import drivers
+from agentlab.diagnosis.paths import path_graph
+from agentlab.patterns.saved import workspace_patterns
 from agentlab.reports import sections
 from agentlab.reports.runner import check_output, find_template, run_report
+from agentlab.reports.wording import FAILED
 from agentlab.store.scope import Scope
 
 
@@ -16,15 +25,29 @@ from agentlab.store.scope import Scope
 class Diagnosis(diagnose.Diagnosis):
     __doc__ = diagnose.Diagnosis.__doc__
 
+    _ask: Callable[[Callable[[Scope], Any]], Any]
+
+    @cached_property
+    def drivers(self) -> pd.DataFrame:
+        """The fields that set these runs apart from the rest, each with its ``share`` by SHAP."""
+        table: pd.DataFrame = self._ask(drivers)
+        return table
+
+    @cached_property
+    def graph(self) -> PathGraph:
+        """The routes through the tools, with counts and failure rates on the edges."""
+        return PathGraph(self._ask(path_graph), FAILED[self.source])
+
     def __repr__(self) -> str:
-        word = sections.wording.FAILED[self.source]
+        word = FAILED[self.source]
         lines = ["{failures:,} of {judged:,} runs {word}".format(word=word, **self.totals)]
         return "\n".join(lines + [f"- {fix.advice.fix} ({fix.touches:,})" for fix in self.fixes])
 
     def _ipython_display_(self) -> None:
         from IPython.display import display
 
-        display(sections.render("style"), *sections.details(self))  # type: ignore[no-untyped-call]
+        more = sections.render("drivers", self, drivers=sections.driver_rows(self.drivers))
+        display(sections.render("style"), *sections.details(self), more, self.graph)  # type: ignore[no-untyped-call]
 
 
 def write_report(scope: Scope, path: Path | None, template: str | Path, title: str | None) -> Path:

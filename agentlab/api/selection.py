@@ -12,7 +12,10 @@ import pandas as pd
 from agentlab.api.judging import VIEWS, Judging
 from agentlab.errors import AgentlabError
 from agentlab.features.roles import tool_roles
-from agentlab.patterns.grouping import fit_patterns, workspace_patterns
+from agentlab.patterns import saved
+from agentlab.patterns.fitting import fit_patterns
+from agentlab.patterns.lookup import similar
+from agentlab.patterns.recipe import Recipe
 from agentlab.store.erasing import finish_erasing
 from agentlab.store.filters import Filter
 from agentlab.store.folder import Store
@@ -27,7 +30,7 @@ if TYPE_CHECKING:
 _T = TypeVar("_T")
 _VIEWS = VIEWS | {
     "patterns": View(
-        lambda scope: scope.restrict(workspace_patterns(scope)["assignments"]),
+        lambda scope: scope.restrict(saved.workspace_patterns(scope).assignments()),
         ("pattern_id", "broad_id"),
     )
 }
@@ -115,9 +118,17 @@ class Selection(Judging):
         return to_frame(self._ask(tool_roles))
 
     def patterns(
-        self, by: str = "behaviour", *, weights: Mapping[str, float] | None = None, seed: int = 0
+        self,
+        by: str = "behaviour",
+        *,
+        weights: Mapping[str, float] | None = None,
+        seed: int = 0,
+        refit: bool | None = None,
     ) -> "Patterns":
         """Group these traces into named patterns. Outcomes and tags play no part.
+
+        A workspace saves its patterns, so that ids and names last as traces are added. A selection
+        only returns them, until ``Workspace.use``.
 
         Parameters
         ----------
@@ -127,6 +138,9 @@ class Selection(Judging):
             Changes to how much ``topic``, ``actions``, ``path`` and ``problems`` count.
         seed
             The same seed and traces give the same patterns.
+        refit
+            By default new traces join the saved patterns or form new ones, and all are grouped
+            afresh once they have grown by half. True does that now; False only lets them join.
 
         Examples
         --------
@@ -135,8 +149,23 @@ class Selection(Judging):
         """
         from agentlab.api.patterns import Patterns
 
-        fit = fit_patterns if str(self._filter) else workspace_patterns
-        return Patterns(self, self._ask(lambda scope: fit(scope, by, weights, seed)))
+        recipe = Recipe.checked(by, weights, seed)
+        if str(self._filter):
+            return Patterns._of(self, self._ask(lambda scope: fit_patterns(scope, recipe)), False)
+        fit = self._ask(lambda scope: saved.workspace_patterns(scope, recipe, refit))
+        self._ask(lambda scope: saved.activate(scope, recipe))
+        return Patterns._of(self, fit, True)
+
+    def similar(self, trace_id: str, n: int = 20, *, by: str = "behaviour") -> pd.DataFrame:
+        """Return the ``n`` of these traces that are most like one, with their ``similarity``.
+
+        Examples
+        --------
+        >>> ws.similar("r1")
+        >>> ws.where("outcome = 'success'").similar("r1", by="topic")
+        """
+        recipe = Recipe.checked(by, None, 0)
+        return to_frame(self._ask(lambda scope: similar(scope, str(trace_id), n, recipe)))
 
     def diagnose(self) -> "Diagnosis":
         """Say what these runs do, why they fail and how to fix that.
@@ -149,7 +178,7 @@ class Selection(Judging):
         from agentlab.api.reporting import Diagnosis
         from agentlab.diagnosis.diagnose import diagnose
 
-        return Diagnosis(**vars(self._ask(diagnose)))
+        return Diagnosis(**vars(self._ask(diagnose)), _ask=self._ask)
 
     def report(
         self,

@@ -61,7 +61,8 @@ def rate_over_time(table: pd.DataFrame, word: str = "failed", height: int = 280)
             mode="lines+markers",
             line={"color": FAILED},
             customdata=table[["failures", "judged"]].to_numpy().tolist(),
-            hovertemplate="%{x}: %{y:.1%} (%{customdata[0]:,} of %{customdata[1]:,})<extra></extra>",
+            hovertemplate="%{x}: %{y:.1%} (%{customdata[0]:,} of %{customdata[1]:,})",
+            name="",
         ),
     ]
     return figure(

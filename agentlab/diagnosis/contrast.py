@@ -8,7 +8,7 @@ from scipy import stats
 from agentlab import judge
 from agentlab.diagnosis.breakdown import CALLS
 from agentlab.features.roles import tool_roles
-from agentlab.store.cache import Tables
+from agentlab.patterns.model import Fit
 from agentlab.store.engine import query
 from agentlab.store.frames import to_frame
 from agentlab.store.scope import Scope
@@ -54,12 +54,11 @@ _SHARES = """
 """
 
 
-def facts_of(scope: Scope, patterns: Tables) -> pa.Table:
+def facts_of(scope: Scope) -> pa.Table:
     """List what is true of each run, as ``trace_id``, ``kind``, ``subject`` and ``value``.
 
     The kinds are ``finding`` (a code), ``action`` and ``tool`` (a tool that writes, or another),
-    ``repeat`` (a writing tool called more than once), ``dimension`` (a field and its value) and
-    ``pattern`` (a broad pattern's name and id).
+    ``repeat`` (a writing tool called more than once) and ``dimension`` (a field and its value).
     """
     return scope.query(
         f"""
@@ -68,13 +67,19 @@ def facts_of(scope: Scope, patterns: Tables) -> pa.Table:
         union all select trace_id, if(role = 'write', 'action', 'tool'), name, '' from used
         union all select trace_id, 'repeat', name, '' from used where times > 1 and role = 'write'
         union all select trace_id, 'dimension', subject, value from ({_DIMENSIONS})
-        union all select trace_id, 'pattern', name, broad_id::text
-            from assigned join broad on broad_id = broad.pattern_id
         """,
-        assigned=scope.restrict(patterns["assignments"]),
-        broad=patterns["broad"],
         found=judge.findings(scope),
         roles=tool_roles(scope),
+    )
+
+
+def pattern_facts(scope: Scope, fit: Fit) -> pa.Table:
+    """List each run's broad pattern as a fact of kind ``pattern``: its name and its id."""
+    return query(
+        "select trace_id, 'pattern' as kind, name as subject, pattern_id::text as value "
+        "from members join named using (pattern_id)",
+        members=scope.restrict(fit.assignments("broad")),
+        named=fit.named("broad"),
     )
 
 

@@ -50,7 +50,7 @@ def departures(scope: Scope, failures: pa.Table, everyone: pa.Table) -> tuple[in
     ids = query("select trace_id from pairs union select unnest(peers) from pairs", pairs=pairs)
     runs = _runs(scope.among(ids))
     counts: Counter[tuple[str, str, str]] = Counter()
-    examples = {}
+    examples: dict[tuple[str, str, str], tuple[str, ...]] = {}
     for trace_id, peers in zip(*pairs.to_pydict().values(), strict=True):
         options = [(_differences(runs[trace_id], runs[peer]), peer) for peer in peers]
         closest, peer = min(options, key=lambda option: len(option[0]))

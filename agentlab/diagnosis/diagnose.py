@@ -9,12 +9,13 @@ import pyarrow.compute as pc
 
 from agentlab import judge
 from agentlab.diagnosis.breakdown import by_action, by_period, rate_of, rates_by
-from agentlab.diagnosis.contrast import contrast, facts_of
+from agentlab.diagnosis.contrast import contrast, facts_of, pattern_facts
 from agentlab.diagnosis.departures import departures
 from agentlab.diagnosis.examples import Example, typical_runs
 from agentlab.diagnosis.fixes import Fix, rank_fixes
+from agentlab.diagnosis.paths import quality_decay
 from agentlab.features.codes import describe
-from agentlab.patterns.grouping import workspace_patterns
+from agentlab.patterns.saved import workspace_patterns
 from agentlab.store.frames import to_frame
 from agentlab.store.scope import Scope
 
@@ -40,6 +41,8 @@ class Diagnosis:
     contrast, contrasted_with
         How failed runs differ from healthy ones: from ``these`` runs, or if too few of those are
         healthy, from the ``workspace``.
+    decay
+        How much quality drops at each step of a run.
     compared, departures
         How many failed runs have a successful run of the same request, and how they differ.
     fixes
@@ -57,6 +60,7 @@ class Diagnosis:
     findings: pd.DataFrame
     contrast: pd.DataFrame
     contrasted_with: str
+    decay: pd.DataFrame
     compared: int
     departures: pd.DataFrame
     fixes: list[Fix]
@@ -66,14 +70,16 @@ class Diagnosis:
 
 def diagnose(scope: Scope) -> Diagnosis:
     """Diagnose the traces of a scope."""
-    outcomes, patterns = judge.outcomes(scope.whole), workspace_patterns(scope)
+    outcomes = judge.outcomes(scope.whole)
     everyone, runs = outcomes.table, scope.restrict(outcomes.table)
-    facts = facts_of(scope, patterns)
+    facts = facts_of(scope)
+    if outcomes.source == "label":
+        facts = pa.concat_tables([facts, pattern_facts(scope, workspace_patterns(scope))])
     gaps = wider = contrast(facts, runs)
     healthy = runs.filter(~pc.field("failed"))
     if healthy.num_rows < _FEWEST_HEALTHY and runs.num_rows < everyone.num_rows:
         both = pa.concat_tables([runs.filter(runs["failed"]), everyone.filter(~pc.field("failed"))])
-        wider = contrast(facts_of(scope.among(both), patterns), both)
+        wider = contrast(facts_of(scope.among(both)), both)
     # Where rules flagged the runs, the rule already says what went wrong.
     labelled = runs if outcomes.source == "label" else runs.slice(0, 0)
     compared, departed = departures(scope, labelled, everyone)
@@ -89,6 +95,7 @@ def diagnose(scope: Scope) -> Diagnosis:
         findings=findings.assign(title=[describe(code, checks).title for code in findings.code]),
         contrast=wider,
         contrasted_with="these" if wider is gaps else "workspace",
+        decay=quality_decay(scope),
         compared=compared,
         departures=departed,
         fixes=rank_fixes(scope, outcomes, facts, gaps),

@@ -114,7 +114,8 @@ def rank_fixes(
     scope: Scope, everyone: judge.Outcomes, facts: pa.Table, gaps: pd.DataFrame, most: int = 3
 ) -> list[Fix]:
     """Choose fixes one by one, proven ones first, by the failures left for each to touch."""
-    waiting, chosen = _candidates(scope, everyone, facts, gaps), []
+    waiting = _candidates(scope, everyone, facts, gaps)
+    chosen: list[Fix] = []
     touched: set[str] = set()
 
     def merit(candidate: Candidate) -> tuple[bool, bool, int]:

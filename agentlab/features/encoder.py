@@ -69,7 +69,9 @@ def encode(snapshot: Snapshot, texts: Sequence[str]) -> Vectors:
     hashes = text_hashes(texts)
     new = np.flatnonzero(~np.isin(hashes, known["hash"].to_numpy() if known else hashes[:0]))
     if new.size or known is None:
-        made = _encode(load_encoder(snapshot.settings.encoder), [texts[i] for i in new])
+        made = run_encoder(
+            load_encoder(snapshot.settings.encoder), [texts[i] for i in new.tolist()]
+        )
         added = pa.table({"hash": hashes[new], "vector": to_column(made)})
         known = pa.concat_tables([known, added.cast(known.schema)]) if known else added
         snapshot.cache.put("encoded", key, known.num_rows, [{"vectors": known}])
@@ -91,7 +93,7 @@ def from_column(column: pa.ChunkedArray) -> Vectors:
     return flat[: len(array) * width].reshape(len(array), width).astype(np.float32)
 
 
-def _encode(model: Any, texts: list[str]) -> Vectors:
+def run_encoder(model: Any, texts: list[str]) -> Vectors:
     """Encode texts whole: one longer than the model's window is the mean of its pieces."""
     owners, pieces, sizes = _pieces(model, texts)
     total = np.zeros((len(texts), model.get_embedding_dimension()), np.float32)

@@ -98,7 +98,7 @@ def _descriptions(scope: Scope) -> dict[str, str]:
     offered = scope.snapshot.stored(
         "select text from stored_messages where role = 'tools' order by 1"
     )
-    found = {}
+    found: dict[str, str] = {}
     for text in offered["text"].to_pylist():
         try:
             tools = msgspec.json.decode(text or "[]", type=list[dict[str, object]])

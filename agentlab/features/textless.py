@@ -20,7 +20,8 @@ _NO_CALL_TEXT = "[{'id': c.id, 'name': c.name, 'arguments': null::text} for c in
 _STRIPPED = f"""
     with added as (
         select trace_id, stored_id as step_id, flatten(list([
-            {{'key': prefix || e.key, 'value': e.value}} for e in map_entries(attributes)])) as sealed
+            {{'key': prefix || e.key, 'value': e.value}} for e in map_entries(attributes)
+        ])) as sealed
         from seals join (
             select trace_id, step_id,
                 if(part > 1, regexp_replace(step_id, '\\.\\d+$', ''), step_id) as stored_id,
@@ -30,7 +31,8 @@ _STRIPPED = f"""
     )
     select s.* exclude (n) replace (
         null as input, null as output, null as reason, null as query, null as answer,
-        if(kind in ('tool', 'retrieval') or regexp_full_match(name, '{_LABEL}'), name, null) as name,
+        if(kind in ('tool', 'retrieval') or regexp_full_match(name, '{_LABEL}'), name, null)
+            as name,
         if(regexp_full_match(scenario, '{_LABEL}'), scenario, null) as scenario,
         nullif(regexp_extract(error, '^[\\w.]*(Error|Exception|Timeout)\\b'), '') as error,
         {_NO_CALL_TEXT},

@@ -28,7 +28,7 @@ _IDENTIFIER = r"#?[A-Za-z_-]*[0-9]{4,}[A-Za-z0-9_-]*"
 
 @dataclass(frozen=True)
 class TextVectors:
-    """Unit vectors of distinct texts, and each item's row among them. No text is row 0, all zeros."""
+    """Unit vectors of distinct texts, and each item's row. Row 0, all zeros, stands for no text."""
 
     rows: NDArray[np.int64]
     distinct: Vectors
@@ -37,11 +37,9 @@ class TextVectors:
 def text_vectors(snapshot: Snapshot, texts: pa.ChunkedArray) -> TextVectors:
     """Encode each distinct text once, with a fitted shortcut if the corpus is large.
 
-    Pseudonyms and long numbers are blanked first: they say who or which, not what about. The
-    result depends on the set of texts alone, not on their order or on the workspace's key.
+    The result depends on the set of texts alone, not on their order or on the workspace's key.
     """
-    plain = pc.replace_substring_regex(texts.fill_null(""), PSEUDONYM, r"\1")
-    plain = pc.utf8_trim_whitespace(pc.replace_substring_regex(plain, _IDENTIFIER, "#"))
+    plain = blanked(texts)
     distinct = pc.unique(plain).sort()
     distinct = distinct.filter(pc.not_equal(distinct, ""))
     rows = pc.index_in(plain, distinct).fill_null(-1).to_numpy().astype(np.int64) + 1
@@ -50,6 +48,12 @@ def text_vectors(snapshot: Snapshot, texts: pa.ChunkedArray) -> TextVectors:
     small = pc.sum(pc.binary_length(distinct)).as_py() <= EXACT_BYTES
     vectors = (encode if small else approximate)(snapshot, distinct.to_pylist())
     return TextVectors(rows, np.vstack([np.zeros_like(vectors[:1]), vectors]))
+
+
+def blanked(texts: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Blank pseudonyms and long numbers, which say who or which, not what about."""
+    plain = pc.replace_substring_regex(texts.fill_null(""), PSEUDONYM, r"\1")
+    return pc.utf8_trim_whitespace(pc.replace_substring_regex(plain, _IDENTIFIER, "#"))
 
 
 def request_vectors(scope: Scope, trace_ids: pa.ChunkedArray) -> TextVectors:

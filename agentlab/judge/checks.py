@@ -105,7 +105,7 @@ def _broken(name: str, cause: object) -> AgentlabError:
 
 def _sql(condition: str) -> str:
     Filter().where(condition or "true")  # refuses anything but one expression
-    if used := names_in(condition) & _FORBIDDEN:
+    if used := _FORBIDDEN.intersection(names_in(condition)):
         raise AgentlabError(f"a check sees only what a run did, and not {min(used)}")
     return f"({condition or 'true'}\n)"
 

@@ -1,119 +1,161 @@
-"""Two levels of groups among points, with their number taken from the data."""
+"""Two levels of groups among traces, with their number taken from the data."""
 
 import random
 import threading
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 from scipy.cluster import hierarchy
 
 from agentlab.features.encoder import Vectors, unit
-from agentlab.patterns.space import Space
-
-Labels = NDArray[np.int64]
+from agentlab.patterns.space import Labels, Space
 
 MOST_BROAD = 12
 
 _GRAPH_NODES = 10_000
-_NEIGHBOURS = 15
-_COPIES = 6  # of a point that many traces share: enough to weigh, too few to fill its neighbours
+_NEIGHBOURS = 12
+_COPIES = 6  # of a vector that many traces share: enough to weigh, too few to fill its neighbours
 _RESOLUTIONS = (0.25, 0.5, 1, 2, 3, 4, 6, 8, 12, 16)
-_NEARLY_BEST = 0.9
-_SAME_CENTRE = 0.93
-_LEAST_SIMILARITY = 0.25
-_BLOCK = 50_000
+_NEARLY_BEST = 0.95
+_VOTES = 4
+_FEWEST = 5
+_SAME_CENTRE = 0.88
 _SEEDING = threading.Lock()
 
 
-@dataclass(frozen=True)
-class Communities:
-    """Each point's fine group (-1: none) and likeness to its centre; each group's broad group."""
+def find_communities(space: Space, seed: int) -> Labels:
+    """Label each trace with its fine group, from 1.
 
-    fine: Labels
-    similarity: Vectors
-    broad: Labels
-
-
-def find_communities(space: Space, points: Labels, counts: Labels, seed: int) -> Communities:
-    """Group distinct (behaviour, text) points, each of which stands for ``counts`` traces.
-
-    Leiden runs on a neighbour graph of a sample, and every point then joins the nearest centre.
+    Leiden runs on a graph of neighbours. Unless that holds every trace and follows topics, each
+    trace then joins the nearest centre.
     """
-    nodes = space.vectors(points[_sample(points[:, 0], counts, seed)])
-    centres = _distinct(_centres(nodes, _leiden(nodes, seed)))
-    for _ in range(2):
-        centres = _centres(nodes, (nodes @ centres.T).argmax(axis=1))
-    fine, similarity = np.empty(len(points), np.int64), np.empty(len(points), np.float32)
-    for start in range(0, len(points), _BLOCK):
-        block = slice(start, start + _BLOCK)
-        likeness = space.vectors(points[block]) @ centres.T
-        fine[block], similarity[block] = likeness.argmax(axis=1), likeness.max(axis=1)
-    broad = _broad(centres, np.bincount(fine, counts, len(centres)))
-    return Communities(np.where(similarity < _LEAST_SIMILARITY, -1, fine), similarity, broad)
+    _, first, point, counts = np.unique(
+        space.deed * (space.text.max() + 1) + space.text, True, True, True
+    )
+    copies = np.repeat(np.arange(len(first)), np.minimum(counts, _COPIES))
+    chosen = copies[sample(space.deed[first[copies]], _GRAPH_NODES)]
+    nodes = space.vectors(first[chosen])
+    # Topics shade into one another, so only a clear gain justifies more of them. What an agent
+    # does is sharper, and a run belongs with those that did the same, whatever its request.
+    by_topic = space.weights["topic"] >= 0.5
+    labels = _leiden(nodes, seed, _NEARLY_BEST if by_topic else 1)
+    labels = _merged(
+        nodes, labels if by_topic else _sharpened(labels, space.kinds()[first[chosen]])
+    )
+    if len(chosen) < len(copies) or not by_topic:
+        return space.nearest(unit(_sums(nodes, labels)))[0] + 1
+    return np.asarray(labels[np.searchsorted(copies, point)] + 1)
 
 
-def _sample(behaviour: Labels, counts: Labels, seed: int) -> Labels:
-    """Pick graph nodes, from each behaviour by the root of its size, so that rare ones stay."""
-    rows = np.repeat(np.arange(len(counts)), np.minimum(counts, _COPIES))
-    if len(rows) <= _GRAPH_NODES:
-        return rows
-    chance = np.random.default_rng(seed).random(len(rows))
-    sizes = np.bincount(behaviour[rows])[behaviour[rows]]
-    return rows[np.sort(np.argsort(chance * np.sqrt(sizes))[:_GRAPH_NODES])]
+def sample(kinds: Labels, most: int) -> Labels:
+    """Pick rows, from each kind by the root of its size, so that rare kinds stay."""
+    chance = np.random.default_rng(0).random(len(kinds))
+    return np.sort(np.argsort(chance * np.sqrt(np.bincount(kinds)[kinds]))[:most])
 
 
-def _leiden(nodes: Vectors, seed: int) -> Labels:
-    """Take the coarsest partition that separates its groups nearly as well as any."""
+def neighbours(queries: Vectors, among: Vectors, count: int) -> tuple[Vectors, Labels]:
+    """Return the similarities and rows of each query's nearest vectors, nearest first."""
     import faiss
+
+    found: tuple[Vectors, Labels] = faiss.knn(
+        queries, among, min(count, len(among)), faiss.METRIC_INNER_PRODUCT
+    )
+    return found
+
+
+def broaden(centres: Vectors, sizes: Labels) -> Labels:
+    """Merge fine groups by Ward's method until few enough remain. Labels count from 1."""
+    if len(centres) <= MOST_BROAD:
+        return np.arange(1, len(centres) + 1)
+    # Ward's method takes no weights, so larger groups are repeated.
+    copies = np.maximum(1, np.round(4 * sizes / sizes.mean())).astype(np.int64)
+    tree = hierarchy.ward(np.repeat(centres, copies, axis=0))
+    tree[:, 2] = np.arange(len(tree))  # merges of equal height would otherwise all happen at once
+    return np.asarray(
+        hierarchy.fcluster(tree, MOST_BROAD, "maxclust")[np.cumsum(copies) - 1], np.int64
+    )
+
+
+def _leiden(nodes: Vectors, seed: int, nearly: float) -> Labels:
+    """Find the coarsest resolution that is nearly as good as any, and a consensus at it."""
     import igraph
 
-    reach = min(len(nodes), 1 + int(np.clip(len(nodes) // 20, 2, _NEIGHBOURS)))
-    likeness, neighbours = faiss.knn(nodes, nodes, reach, faiss.METRIC_INNER_PRODUCT)
-    edges = np.column_stack([np.repeat(np.arange(len(nodes)), reach), neighbours.ravel()])
-    real = edges[:, 0] != edges[:, 1]
-    graph = igraph.Graph(len(nodes), edges[real])
-    weights = np.maximum(likeness.ravel()[real], 0.01) ** 2
-    found = []
+    likeness, near = neighbours(nodes, nodes, 1 + int(np.clip(len(nodes) // 20, 2, _NEIGHBOURS)))
+    edges = np.column_stack([np.repeat(np.arange(len(nodes)), near.shape[1]), near.ravel()])
+    real = (edges[:, 0] != edges[:, 1]) & (likeness.ravel() > 0)
+    edges, weights = edges[real], likeness.ravel()[real].astype(float) ** 2
+    if not len(edges):
+        return np.arange(len(nodes))
+    graph = igraph.Graph(len(nodes), edges)
+
+    def run(weights: Any, resolution: float) -> Labels:
+        return np.array(graph.community_leiden("modularity", weights, resolution).membership)
+
+    def merit(labels: Labels) -> float:
+        """The silhouette alone likes tiny groups of paraphrases, so cut edges count against it."""
+        uncut = np.average(labels[edges[:, 0]] == labels[edges[:, 1]], weights=weights)
+        return float(_silhouette(nodes, labels) * uncut**0.25)
+
+    # How fine the groups are should not depend on the seed.
+    with _seeded(0):
+        scores = np.array([merit(run(weights, r)) for r in _RESOLUTIONS])
+    resolution = _RESOLUTIONS[np.argmax(scores >= min(nearly * scores.max(), scores.max()))]
+    with _seeded(seed):
+        votes = (run(weights, resolution)[edges] for _ in range(_VOTES))
+        agreed = np.mean([ends[:, 0] == ends[:, 1] for ends in votes], axis=0)
+        return run(weights * agreed**2 + 1e-6, resolution)
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    import igraph
+
     with _SEEDING:  # igraph has one generator for the whole process
+        igraph.set_random_number_generator(random.Random(seed))
         try:
-            igraph.set_random_number_generator(random.Random(seed))
-            for resolution in _RESOLUTIONS:
-                partition = graph.community_leiden("modularity", weights, resolution)
-                found.append(np.array(partition.membership))
+            yield
         finally:
             igraph.set_random_number_generator(random)
-    scores = np.array([_silhouette(nodes, labels) for labels in found])
-    return found[np.argmax(scores >= min(_NEARLY_BEST * scores.max(), scores.max()))]
 
 
-def _sums(nodes: Vectors, labels: Labels) -> tuple[Vectors, Labels]:
-    labels = np.unique(labels, return_inverse=True)[1]
+def _sums(nodes: Vectors, labels: Labels) -> Vectors:
     members = sparse.csr_array((np.ones(len(labels), np.float32), (labels, np.arange(len(labels)))))
-    return members @ nodes, labels
+    return np.asarray(members @ nodes)
 
 
-def _centres(nodes: Vectors, labels: Labels) -> Vectors:
-    return unit(_sums(nodes, labels)[0])
+def _sharpened(labels: Labels, kinds: Labels) -> Labels:
+    """Give a kind of behaviour that is too rare to fill a neighbourhood a group of its own."""
+
+    def enough(keys: Labels) -> Any:
+        _, group, sizes = np.unique(keys, return_inverse=True, return_counts=True)
+        return sizes[group] >= _FEWEST
+
+    width = kinds.max() + 2
+    pure = (labels + 1) * width + kinds + 1
+    gathered = np.where(enough(pure), pure, kinds + 1)
+    # The rest are too few for any group, and join whichever is nearest.
+    main = {label: np.bincount(pure[labels == label]).argmax() for label in np.unique(labels)}
+    keys = np.where(enough(gathered), gathered, [main[label] for label in labels])
+    return np.unique(keys, return_inverse=True)[1]
 
 
-def _distinct(centres: Vectors) -> Vectors:
-    """Merge centres that hardly differ, which Leiden leaves where it cuts a large, even group."""
-    if len(centres) < 2:
-        return centres
-    tree = hierarchy.linkage(centres, "average", metric="cosine").clip(0)
-    return _centres(centres, hierarchy.fcluster(tree, 1 - _SAME_CENTRE, "distance"))
+def _merged(nodes: Vectors, labels: Labels) -> Labels:
+    """Merge groups that hardly differ, which Leiden leaves where it cuts a large, even one."""
+    if not labels.any():
+        return labels
+    tree = hierarchy.linkage(_sums(nodes, labels), "average", metric="cosine").clip(0)
+    return np.asarray(hierarchy.fcluster(tree, 1 - _SAME_CENTRE, "distance")[labels] - 1, np.int64)
 
 
 def _silhouette(nodes: Vectors, labels: Labels) -> float:
     """The mean silhouette by root mean square distances, which take linear time."""
-    sums, labels = _sums(nodes, labels)
     sizes, rows = np.bincount(labels), np.arange(len(labels))
     if len(sizes) < 2:
         return 0.0
-    likeness: Any = nodes @ sums.T
+    likeness = nodes @ _sums(nodes, labels).T
     others = sizes[labels] - 1
     within = np.sqrt(np.maximum(1 - (likeness[rows, labels] - 1) / np.maximum(others, 1), 0))
     likeness /= sizes.astype(np.float32)
@@ -121,14 +163,3 @@ def _silhouette(nodes: Vectors, labels: Labels) -> float:
     between = np.sqrt(np.maximum(1 - likeness.max(axis=1), 0))
     each = (between - within) / np.maximum(np.maximum(within, between), 1e-2)
     return float(np.mean(each * (others > 0)))
-
-
-def _broad(centres: Vectors, sizes: NDArray[Any]) -> Labels:
-    """Merge fine groups by Ward's method until few enough remain."""
-    if len(centres) <= MOST_BROAD:
-        return np.arange(len(centres))
-    # Ward's method takes no weights, so larger groups are repeated.
-    copies = np.maximum(1, np.round(4 * sizes / sizes.mean())).astype(np.int64)
-    tree = hierarchy.ward(np.repeat(centres, copies, axis=0))
-    cut = hierarchy.fcluster(tree, MOST_BROAD, "maxclust")
-    return np.asarray(cut[np.cumsum(copies) - 1] - 1, np.int64)

@@ -1,5 +1,6 @@
 """The words that set one group's requests apart from the others'."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -57,7 +58,7 @@ def _chinese(text: str) -> Iterable[str]:
 def _best(share: dict[str, float], total: Counter[str], most: int) -> list[str]:
     def score(term: str) -> float:
         """Common here and rare elsewhere. A pair says more than its words."""
-        return share[term] * (share[term] / total[term]) ** 0.5 * (1.3 if " " in term else 1)
+        return share[term] * math.sqrt(share[term] / total[term]) * (1.3 if " " in term else 1)
 
     chosen: list[str] = []
     for term in sorted(share, key=lambda term: (-score(term), term)):

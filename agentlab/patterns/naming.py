@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from agentlab.features.codes import describe
-from agentlab.patterns.communities import Labels
 from agentlab.patterns.keywords import keywords
 from agentlab.patterns.phrases import does, does_all, listed, sentence_case, subjects
-from agentlab.patterns.profiles import Profiles
+from agentlab.patterns.profiles import Behaviour, Profiles
+from agentlab.patterns.space import Labels
 
 _USUAL = 0.55  # a name says only what is true of more than this share of the group
 _TEXTS_READ = 120
@@ -31,22 +31,32 @@ class Traits:
 
 
 def name_groups(
-    profiles: Profiles, labels: Labels, weights: Mapping[str, float]
-) -> list[tuple[str, str]]:
-    """Return a name and a description for groups 0, 1, 2 and so on. No two names are alike."""
+    profiles: Profiles, labels: Labels, weights: Mapping[str, float], kept: Mapping[int, str]
+) -> dict[int, tuple[str, str]]:
+    """Return each group's name and description. Kept names stay, and no two are alike."""
     order = np.argsort(labels, kind="stable")
-    members = np.split(order, np.searchsorted(labels[order], np.arange(labels.max() + 1)))[1:]
-    behaviours = profiles.behaviours.to_pylist()
+    order = order[labels[order] > 0]
+    ids, starts = np.unique(labels[order], return_index=True)
+    members = np.split(order, starts)[1:]
     words = keywords([_requests(profiles, rows) for rows in members])
     groups = [
-        _traits(behaviours, profiles.behaviour[rows], found)
+        _traits(profiles.behaviours, profiles.behaviour[rows], found)
         for rows, found in zip(members, words, strict=True)
     ]
     everywhere: Counter[str] = Counter()
     for group in groups:
         everywhere.update(group.tools)
-    options = [list(_names(group, everywhere, profiles.roles, weights)) for group in groups]
-    return list(zip(_unique(options), map(_description, groups), strict=True))
+    options = [
+        [kept[number]]
+        if number in kept
+        else list(_names(group, everywhere, profiles.roles, weights))
+        for number, group in zip(ids.tolist(), groups, strict=True)
+    ]
+    return dict(
+        zip(
+            ids.tolist(), zip(_unique(options), map(_description, groups), strict=True), strict=True
+        )
+    )
 
 
 def _requests(profiles: Profiles, rows: Labels) -> list[str]:
@@ -54,20 +64,30 @@ def _requests(profiles: Profiles, rows: Labels) -> list[str]:
     return sorted(set(profiles.traces["request"].take(spread).drop_null().to_pylist()))
 
 
-def _traits(behaviours: list[dict[str, list[str]]], of_members: Labels, words: list[str]) -> Traits:
+def _traits(behaviours: list[Behaviour], of_members: Labels, words: list[str]) -> Traits:
     counts = Counter(of_members.tolist())
 
     def shares(part: str) -> dict[str, float]:
         found: Counter[str] = Counter()
         for behaviour, runs in counts.items():
-            found.update(dict.fromkeys(behaviours[behaviour][part], runs))
+            found.update(dict.fromkeys(getattr(behaviours[behaviour], part), runs))
         return {item: runs / len(of_members) for item, runs in found.most_common()}
 
     def without(part: str) -> float:
-        return sum(n for b, n in counts.items() if not behaviours[b][part]) / len(of_members)
+        return sum(n for b, n in counts.items() if not getattr(behaviours[b], part)) / len(
+            of_members
+        )
 
-    path = behaviours[counts.most_common(1)[0][0]]["path"]
-    return Traits(shares("actions"), shares("path"), shares("problems"), without("actions"), without("path"), path, words)
+    path = list(behaviours[counts.most_common(1)[0][0]].path)
+    return Traits(
+        shares("actions"),
+        shares("path"),
+        shares("problems"),
+        without("actions"),
+        without("path"),
+        path,
+        words,
+    )
 
 
 def _usual(shares: dict[str, float]) -> list[str]:
@@ -80,7 +100,7 @@ def _names(
     """Yield ever more specific names."""
     words = group.words if weights["topic"] else []
     if words and not (everywhere and weights["actions"] + weights["path"]):
-        yield from (", ".join(words[:count]) for count in (2, 3, 4))
+        yield from (sentence_case(", ".join(words[:count])) for count in (2, 3, 4))
         return
     problems = [describe(code).phrase for code in _usual(group.problems)[:2]]
     trouble = f", {listed(problems)}" if problems and weights["problems"] else ""
@@ -89,8 +109,10 @@ def _names(
         for tool, share in group.tools.items()
         if roles.get(tool) == "read" and not does(tool).startswith("calls")
     }
-    deed = _deed(group, reads, only=not trouble)
-    if group.tools or trouble:
+    deed = sentence_case(_deed(group, reads, only=not trouble))
+    if trouble and deed in ("Answers", "Answers without tools"):
+        deed, trouble = sentence_case(listed(problems)), ""
+    if group.tools or problems:
         yield deed + trouble
     for count in (2, 3):
         if words:
@@ -107,6 +129,8 @@ def _deed(group: Traits, reads: dict[str, float], only: bool) -> str:
     if group.silent > _USUAL:
         return "answers without tools"
     usual = [tool for tool in _usual(group.tools) if tool in reads]
+    if not usual and not only:
+        return "answers"  # what goes wrong says more than a list of lookups
     if usual:
         reading = does(max(usual, key=reads.__getitem__))
     elif about := subjects({tool: group.tools[tool] for tool in reads}):
@@ -128,7 +152,7 @@ def _unique(options: list[list[str]]) -> list[str]:
     seen: Counter[str] = Counter()
     final = []
     for names, at in zip(options, level, strict=True):
-        name = sentence_case(names[at])
+        name = names[at]
         seen[name] += 1
         final.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
     return final

@@ -14,7 +14,8 @@ _UNCOUNTABLE = frozenset(
 _PREPOSITIONS = frozenset({"to", "from", "for", "by", "in", "of", "with", "per", "on"})
 _ONE_OF_A_KIND = frozenset({"most", "current", "latest", "web", "center", "base", "inbox"})
 _VERBS = READ_VERBS | WRITE_VERBS | {"run", "execute"}
-_NOT_SUBJECTS = _VERBS | _PREPOSITIONS | {"all", "detail", "info", "information", "id", "name"}
+_GENERIC = frozenset({"all", "detail", "info", "information", "id", "name", "day"})
+_NOT_SUBJECTS = _VERBS | _PREPOSITIONS | _ONE_OF_A_KIND | _GENERIC
 _SAID_AS = {"get": "looks up", "fetch": "looks up", "lookup": "looks up", "ls": "lists"}
 
 

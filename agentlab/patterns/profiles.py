@@ -1,6 +1,9 @@
 """What each trace was asked and what it did: all that patterns are made from."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import groupby
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -9,21 +12,31 @@ from numpy.typing import NDArray
 from agentlab import judge
 from agentlab.features.roles import tool_roles
 from agentlab.store.assembly import PATH_SEPARATOR
-from agentlab.store.engine import literal, query
+from agentlab.store.engine import query
 from agentlab.store.scope import Scope
+
+
+class Behaviour(NamedTuple):
+    """What a run did, apart from its words."""
+
+    path: tuple[str, ...]  # its tools in order, with repeats folded
+    actions: tuple[str, ...]  # those that write or hand off
+    problems: tuple[str, ...]  # the findings that decide its verdict
+
+    @classmethod
+    def of(cls, tools: Sequence[str], problems: Sequence[str], roles: Mapping[str, str]) -> Self:
+        """Describe a run. A tool of unknown role counts as an action."""
+        actions = sorted({tool for tool in tools if roles.get(tool) != "read"})
+        return cls(tuple(tool for tool, _ in groupby(tools)), tuple(actions), tuple(problems))
 
 
 @dataclass(frozen=True)
 class Profiles:
-    """Traces, and the distinct behaviours among them, in an order that their content decides.
+    """Traces, and the distinct behaviours among them, in an order that their content decides."""
 
-    ``behaviours`` has ``path`` (tools in order, repeats folded), ``actions`` (the set of tools that
-    write or hand off) and ``problems`` (the set of findings that decide a verdict).
-    """
-
-    traces: pa.Table  # trace_id, request
+    traces: pa.Table  # trace_id, first_seq, request
     behaviour: NDArray[np.int64]
-    behaviours: pa.Table
+    behaviours: list[Behaviour]
     roles: dict[str, str]
 
 
@@ -35,30 +48,24 @@ def profile(scope: Scope) -> Profiles:
         with problems as (
             select trace_id, list_sort(list(distinct code)) as problems
             from findings where decisive group by 1)
-        select trace_id, request, path, coalesce(problems, []) as problems
-        from traces left join problems using (trace_id)
+        select trace_id, first_seq, request, path, coalesce(problems, []) as problems
+        from located left join problems using (trace_id)
         order by path, problems, request, trace_id
         """,
         findings=judge.findings(scope),
     )
-    numbered = "dense_rank() over (order by path, problems) - 1 as behaviour"
-    behaviour = query(f"select {numbered} from traces order by 1", traces=traces)["behaviour"]
-    behaviours = query(
-        f"""
-        with calls as (
-            select *, if(path = '', [], string_split(path, {literal(PATH_SEPARATOR)})) as calls
-            from (select distinct path, problems from traces)
-        ), acting as (select coalesce(list(name), []) as names from roles where role != 'read')
-        select list_filter(calls, lambda name, i: name is distinct from calls[i + 1]) as path,
-            list_sort(list_intersect(calls, names)) as actions, problems
-        from calls, acting order by calls.path, problems
-        """,
+    distinct = query(
+        "select path, problems, count(*) as runs from traces group by all order by path, problems",
         traces=traces,
-        roles=roles,
     )
+    role = dict(zip(roles["name"].to_pylist(), roles["role"].to_pylist(), strict=True))
+    behaviours = [
+        Behaviour.of(path.split(PATH_SEPARATOR) if path else [], problems, role)
+        for path, problems in zip(distinct[0].to_pylist(), distinct[1].to_pylist(), strict=True)
+    ]
     return Profiles(
-        traces.select(["trace_id", "request"]),
-        behaviour.to_numpy(),
+        traces.select(["trace_id", "first_seq", "request"]),
+        np.repeat(np.arange(len(behaviours)), distinct["runs"].to_numpy()),
         behaviours,
-        dict(zip(roles["name"].to_pylist(), roles["role"].to_pylist(), strict=True)),
+        role,
     )

@@ -86,7 +86,7 @@ def _export(notebook: Any, title: str) -> str:
     from plotly.offline import get_plotlyjs
 
     layouts = Path(__file__).with_name("layouts")
-    exporter = HTMLExporter(
+    exporter = HTMLExporter(  # type: ignore[no-untyped-call]
         template_name="base", template_file="page.html.j2", extra_template_paths=[str(layouts)]
     )
     page, _ = exporter.from_notebook_node(

@@ -12,6 +12,7 @@ import jinja2
 import pandas as pd
 
 from agentlab.charts.rates import failed_against_healthy, rate_over_time, runs_by_group
+from agentlab.charts.steps import decay_map
 from agentlab.diagnosis.advice import advise
 from agentlab.diagnosis.diagnose import Diagnosis
 from agentlab.features.codes import describe
@@ -21,6 +22,8 @@ _MOST_ACTIONS = 12
 _MOST_CONTRASTS = 5
 _LEAST_GAP = 0.15
 _FEWEST_RUNS = 3
+_COMMON_STEP = 0.03
+_LEAST_DECAY = 0.3
 _LARGE_SHARE_OF_FAILURES = 0.1
 
 
@@ -65,7 +68,9 @@ def failing(patterns: pd.DataFrame, whole: Diagnosis) -> pd.DataFrame:
     kept = (patterns.failures > 0) & (
         large | (patterns.failure_rate > whole.totals["failure_rate"])
     )
-    return patterns[kept].sort_values("failures", ascending=False, kind="stable")
+    return patterns[pd.Series(kept, dtype=bool)].sort_values(
+        "failures", ascending=False, kind="stable"
+    )
 
 
 def pattern_list(patterns: pd.DataFrame) -> Block:
@@ -116,7 +121,16 @@ def details(d: Diagnosis, pattern: Any = None, variants: pd.DataFrame | None = N
     if len(gaps):
         healthy = "Successful runs" if d.source == "label" else "Other runs"
         blocks.append(failed_against_healthy(gaps, (f"{word.capitalize()} runs", healthy)))
+    common = d.decay[d.decay.steps >= max(_FEWEST_RUNS, _COMMON_STEP * d.totals["traces"])]
+    if (common.decay >= _LEAST_DECAY).any():
+        blocks += [render("decay", d, worst=common.nlargest(1, "decay").iloc[0]), decay_map(common)]
     return [*blocks, render("how", d, fallback=advise("pattern", "this pattern"))]
+
+
+def driver_rows(drivers: pd.DataFrame) -> list[dict[Any, Any]]:
+    """Name the strongest of the fields that set some runs apart."""
+    rows = drivers.head(_MOST_CONTRASTS).assign(subject=drivers.field).to_dict("records")
+    return [row | {"name": wording.fact(row, {})} for row in rows]
 
 
 def notes(d: Diagnosis) -> list[Any]:

@@ -65,11 +65,11 @@ def action(row: Row) -> str:
 
 def fact(row: Row, titles: Mapping[str, str]) -> str:
     """Name a row of a contrast."""
-    kind, subject = row["kind"], row["subject"]
+    kind, subject = row["kind"], str(row["subject"])
     if kind == "finding":
         return titles.get(subject) or describe(subject).title
     if kind == "dimension":
         return f"{subject} is {row['value']}"
-    if kind == "pattern":
-        return str(subject)
-    return sentence_case(does(subject)) + " more than once" * (kind == "repeat")
+    if kind in ("pattern", "number"):
+        return subject
+    return sentence_case(does(subject)) + (" more than once" if kind == "repeat" else "")

@@ -40,8 +40,8 @@ class Cache:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._erasures = store.state()["erasures"]
-        self.path = store.cache / str(self._erasures)
+        self.erasures = store.state()["erasures"]
+        self.path = store.cache / str(self.erasures)
 
     def newest(self, name: str, key: str, seq: int) -> tuple[Path | None, int]:
         """Find the result that covers most of the rows up to ``seq``, and how far it reaches."""
@@ -65,7 +65,7 @@ class Cache:
                     raise
         finally:
             shutil.rmtree(draft, ignore_errors=True)
-            if self._store.state()["erasures"] != self._erasures:
+            if self._store.state()["erasures"] != self.erasures:
                 shutil.rmtree(self.path, ignore_errors=True)  # made from rows now erased
         for old in sorted(folder.glob("[!.]*"), key=lambda path: path.stat().st_mtime)[:-_KEPT]:
             shutil.rmtree(old, ignore_errors=True)

@@ -4,13 +4,17 @@ import glob
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import duckdb
 import pyarrow as pa
 
-_WORD = re.compile(rb'"?(\w+)')
+_WORD = re.compile(rb'"?(\w+|[,(.])')
+_BEFORE_TABLE = frozenset(
+    {"from", "join", ",", "(", ".", "table", "describe", "show", "summarize", "pivot", "unpivot"}
+)
 _STRING = re.compile(rb"'((?:[^']|'')*)'")
 
 
@@ -51,10 +55,15 @@ def parquet(paths: Iterable[Path]) -> str:
     return f"read_parquet([{names}], union_by_name = true, hive_partitioning = false)"
 
 
-def names_in(sql: str) -> set[str]:
-    """Return the words that SQL text uses outside its strings and comments, in lower case."""
-    kinds = (duckdb.token_type.identifier, duckdb.token_type.keyword)
-    return {word.lower() for word in _tokens(sql, kinds, _WORD)}
+def names_in(sql: str) -> list[str]:
+    """Return the words and marks of SQL text, in lower case, without its strings and comments."""
+    kinds = (duckdb.token_type.identifier, duckdb.token_type.keyword, duckdb.token_type.operator)
+    return [word.lower() for word in _tokens(sql, kinds, _WORD)]
+
+
+def tables_in(sql: str) -> set[str]:
+    """Return the words of SQL text that stand where a table's name can."""
+    return {word for before, word in pairwise(names_in(sql)) if before in _BEFORE_TABLE}
 
 
 def strings_in(sql: str) -> set[str]:

@@ -29,7 +29,7 @@ class Filter:
 
     def between(self, start: object, end: object) -> Self:
         """Add a period, which holds its start but not its end. Either may be None."""
-        first, last = _instant("start", start), _instant("end", end)
+        first, last = instant("start", start), instant("end", end)
         if first and last and first > last:
             raise AgentlabError(f"start ({start}) is after end ({end}); swap them.")
         bounds = [f"start_time {op} '{at}'" for op, at in ((">=", first), ("<", last)) if at]
@@ -57,7 +57,8 @@ def _checked(condition: str) -> str:
     return condition
 
 
-def _instant(name: str, value: object) -> datetime | None:
+def instant(name: str, value: object) -> datetime | None:
+    """Read the argument of this name as a time."""
     try:
         time = microseconds(str(value) if isinstance(value, date | np.datetime64) else value)
     except AgentlabError:

@@ -14,7 +14,7 @@ from typing import Any, Self
 
 import pyarrow as pa
 from deltalake.exceptions import DeltaError
-from filelock import FileLock
+from filelock import BaseFileLock, FileLock
 
 from agentlab import schema
 from agentlab.errors import AgentlabError
@@ -27,7 +27,17 @@ from agentlab.store.files import replace_file
 FORMAT = 1
 
 _MARKER = "workspace.json"
-_OWN_NAMES = ("spans", "messages", "labels", "forgotten", "cache", "reports", "key", "audit.jsonl")
+_OWN_NAMES = (
+    "spans",
+    "messages",
+    "labels",
+    "forgotten",
+    "patterns",
+    "cache",
+    "reports",
+    "key",
+    "audit.jsonl",
+)
 
 
 def is_workspace(path: Path) -> bool:
@@ -46,9 +56,11 @@ class Store:
         self.labels = Table(self.path / "labels", schema.LABELS)
         self.forgotten = Table(self.path / "forgotten", pa.schema([("mark", pa.string())]))
         self.cache = self.path / "cache"
+        self.patterns = self.path / "patterns"
         self.reports = self.path / "reports"
         self._settings_file = self.path / "agentlab.toml"
         self._lock = FileLock(self.path / ".lock", mode=0o600)
+        self._job_locks: dict[str, BaseFileLock] = {}
         edit_settings(None, changes or {})  # so that a bad setting creates nothing
         if not (self.path / "key").exists() or not is_workspace(self.path):
             self._create()
@@ -107,6 +119,10 @@ class Store:
                 f"Could not write to {self.path} ({cause}); what was stored before is intact, "
                 "so free some space or fix the folder's permissions, and repeat."
             ) from error
+
+    def alone(self, job: str) -> BaseFileLock:
+        """Return the lock of a long job that must not run twice at once, nor hold up loads."""
+        return self._job_locks.setdefault(job, FileLock(self.path / f".{job}.lock", mode=0o600))
 
     def audit(self, action: str, **details: Any) -> None:
         """Record who did what. Details must hold no trace text."""

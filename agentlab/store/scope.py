@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from agentlab.store.cache import Tables, read_tables
-from agentlab.store.engine import names_in, strings_in
+from agentlab.store.engine import names_in, strings_in, tables_in
 from agentlab.store.filters import Filter, bad_condition
-from agentlab.store.session import Session
+from agentlab.store.session import MASKED, Session
 from agentlab.store.snapshot import Chunk, Snapshot
 
 
@@ -83,6 +83,11 @@ class Scope:
             return table
         return table.filter(pc.is_in(table["trace_id"], self._chosen.ids["trace_id"]))
 
+    def present(self, table: pa.Table) -> pa.Table:
+        """Restrict a table that was made earlier, and may have traces that are now erased."""
+        ids = self.query("select trace_id from traces")["trace_id"]
+        return table.filter(pc.is_in(table["trace_id"], ids))
+
     def per_trace(
         self, name: str, key: object, compute: Callable[[Iterable["Scope"]], Iterable[Tables]]
     ) -> dict[str, pa.Table]:
@@ -99,7 +104,7 @@ class Scope:
         return read_tables(self.snapshot.per_trace(name, key, lambda c: compute(scopes(c))))
 
     def _run(self, session: Session, sql: str, tables: Mapping[str, Any]) -> pa.Table:
-        names = names_in(sql)
+        names = tables_in(sql)
         wanted = (names & self.views.keys()) - tables.keys()
         return session.run(
             sql, names, {n: self.views[n].compute(self) for n in wanted} | {**tables}
@@ -114,14 +119,16 @@ class Scope:
         if self._parent is None:
             return None
         where = " and ".join(f"({condition}\n)" for condition in self.filter.conditions) or "true"
-        names, given = names_in(where), {}
+        names, given = set(names_in(where)), {}
         joined = [name for name, view in self.views.items() if names & set(view.columns)]
         joins = "".join(f" left join {name} using (trace_id)" for name in joined)
         if self.filter.ids is not None:
             joins, given = f"{joins} semi join given using (trace_id)", {"given": self.filter.ids}
         sql = f"select trace_id, first_seq, last_seq from located as traces{joins} where {where}"
         try:
-            found = self._parent._run(self._revealing(strings_in(where)), sql, given)
+            found = self._parent._run(
+                self._revealing(strings_in(where) if names & MASKED else set()), sql, given
+            )
         except (duckdb.ProgrammingError, duckdb.DataError) as error:
             raise bad_condition(str(self.filter), error) from None
         first, last = pc.min(found["first_seq"]).as_py(), pc.max(found["last_seq"]).as_py()

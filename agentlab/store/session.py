@@ -6,6 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from agentlab import schema
+from agentlab.loaders.redaction import PSEUDONYM
 from agentlab.store.assembly import LAYOUT
 from agentlab.store.delta import ALL_ROWS
 from agentlab.store.engine import literal
@@ -18,6 +19,9 @@ _STEP_COLUMNS = ", ".join(
 _LABELS = "select trace_id, {} from stored_labels group by 1".format(
     ", ".join(f"arg_max({name}, seq) as {name}" for name in schema.LABELS.names[1:])
 )
+_ABOUT = ("conversation_id", "user_id", "query", "answer", "request")
+#: The columns in which a condition may give the real value behind a pseudonym.
+MASKED = frozenset({*_ABOUT, "tags", "input", "output"})
 #: Each view, and what must exist before it. ``located`` is ``traces`` with each one's ``seq``.
 _NEEDS = {
     "labels": ("stored_labels",),
@@ -48,6 +52,12 @@ class Session:
         self._defined: set[str] = set()
         if chosen:
             self._cursor.register("chosen_traces", chosen.ids)
+        if self._real:
+            pairs = pa.table({"mask": list(self._real), "value": list(self._real.values())})
+            self._cursor.register("real_pairs", pairs)
+            self._cursor.execute(
+                "set variable real_values = (select map(list(mask), list(value)) from real_pairs)"
+            )
 
     def run(self, sql: str, names: Collection[str], tables: Mapping[str, Any]) -> pa.Table:
         """Run SQL that uses these names. The tables stand for theirs in this query alone."""
@@ -76,7 +86,7 @@ class Session:
         scans = self._snapshot.assembled
         only = "semi join chosen_traces using (trace_id)" if self._chosen else ""
         between = "between {} and {}".format(*self._span)
-        about = self._unmasked("conversation_id", "user_id", "query", "answer", "request")
+        about = self._unmasked(*_ABOUT)
         tags = f"map(map_keys(tags), [{self._unmask('tag')} for tag in map_values(tags)])"
         return {
             "labels": f"from ({_LABELS}) {only}",
@@ -103,10 +113,6 @@ class Session:
     def _unmask(self, column: str) -> str:
         if not self._real:
             return column
-        pairs = ", ".join(f"[{literal(a)}, {literal(b)}]" for a, b in self._real.items())
-        replaced = (
-            f"list_reduce([{pairs}], lambda text, pair: [replace(text[1], pair[1], pair[2])], "
-            f"[{column}])[1]"
-        )
-        masks = literal("|".join(self._real))
-        return f"if(regexp_matches({column}, {masks}), {replaced}, {column})"
+        real = "coalesce(getvariable('real_values')[mask], mask)"
+        masks = f"regexp_extract_all({column}, {literal(PSEUDONYM)})"
+        return f"list_reduce({masks}, lambda text, mask: replace(text, mask, {real}), {column})"

@@ -89,3 +89,11 @@ def test_importing_and_loading_leave_torch_alone():
         "assert 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_real_values_are_found_among_many_literals():
+    ws = al.load([run(f"I am u{n}@example.com", user_id=f"u{n}@example.com") for n in range(5)])
+    wanted = tuple(f"u{n}@example.com" for n in range(3, 1500))
+    assert len(ws.where(f"user_id in {wanted}")) == 2
+    assert len(ws.where("contains(query, 'u1@example.com')")) == 1
+    assert "@" not in ws.where(f"user_id in {wanted}").traces().user_id[0]

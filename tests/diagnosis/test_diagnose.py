@@ -104,3 +104,37 @@ def test_repeated_trials_do_not_make_chance_look_clear():
 @pytest.mark.parametrize("code", CODES)
 def test_every_finding_has_its_own_advice(code):
     assert advise(code, "pay") != advise("check.mine", "pay")
+
+
+def test_the_path_graph_counts_runs_and_failures_on_edges(shop):
+    edges = shop.diagnose().graph.network.edges
+    assert edges["get_order", "issue_refund"] == {
+        "runs": 120,
+        "judged": 120,
+        "failures": 90,
+        "failure_rate": 0.75,
+    }
+    assert (edges["(request)", "get_order"]["runs"], edges["get_order", "(end)"]["failures"]) == (
+        360,
+        0,
+    )
+
+
+def test_the_field_that_sets_runs_apart_has_the_largest_share(shop):
+    drivers = shop.where("version = '2'").diagnose().drivers
+    assert drivers.loc[0, ["field", "value", "here", "elsewhere"]].tolist() == [
+        "version",
+        "2",
+        1,
+        0,
+    ]
+    assert drivers.share.sum() == pytest.approx(1)
+
+
+def test_quality_decays_at_the_step_that_goes_wrong(text_ws):
+    calls = ["get_user", ("update_address", {}, '{"error": "locked"}'), "get_user"]
+    text_ws.load([run(calls=calls, answer="Sorry, it is locked.", id=str(n)) for n in range(5)])
+    decay = text_ws.diagnose().decay
+    worst = decay.loc[decay.decay.idxmax()]
+    assert (worst.step, worst["name"], worst.steps) == (2, "update_address", 5)
+    assert decay.decay[0] == 0 < worst.decay

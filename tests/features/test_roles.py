@@ -6,8 +6,8 @@ import agentlab as al
 ROLES = {
     "read": "get_order getOrder orders.list web_search refund_status mcp__github__read_file "
     "get_transfer_to_human_policy 查询订单",
-    "write": "cancel_order order_cancel refund_order book_flight transfer_money transfer_to_account "
-    "sendEmail mcp__github__create_issue 取消订单",
+    "write": "cancel_order order_cancel refund_order book_flight transfer_money "
+    "transfer_to_account sendEmail mcp__github__create_issue 取消订单",
     "handoff": "transfer_to_human_agents transfer_to_billing_agent escalate handoff 转人工",
 }
 

@@ -39,7 +39,10 @@ def test_signals_and_findings_survive(strict, text_ws, monkeypatch):
     text_ws.load(requests)
     columns = ["trace_id", "grounding", "coverage", "coherence"]
     pd.testing.assert_frame_equal(strict.signals()[columns], text_ws.signals()[columns])
-    decisive = "select trace_id, step_id, code from findings where decisive and code != 'logic.missing_step' order by all"
+    decisive = (
+        "select trace_id, step_id, code from findings "
+        "where decisive and code != 'logic.missing_step' order by all"
+    )
     assert len(text_ws.sql(decisive)) > 5
     pd.testing.assert_frame_equal(strict.sql(decisive), text_ws.sql(decisive))
     assert strict.signals().fingerprint.notna().all()

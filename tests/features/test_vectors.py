@@ -16,8 +16,10 @@ def embed(ws, texts):
 @pytest.fixture
 def encoded(monkeypatch):
     """The texts that reach the encoder."""
-    seen, real = [], encoder._encode
-    monkeypatch.setattr(encoder, "_encode", lambda m, texts: seen.extend(texts) or real(m, texts))
+    seen, real = [], encoder.run_encoder
+    monkeypatch.setattr(
+        encoder, "run_encoder", lambda m, texts: seen.extend(texts) or real(m, texts)
+    )
     return seen
 
 

@@ -111,3 +111,14 @@ def test_the_tour_runs(tmp_path, tiny_encoder):
         NOTEBOOKS / "tour.ipynb", None, parameters, cwd=tmp_path, progress_bar=False
     )
     assert "Fix these first" in (tmp_path / "tour-report.html").read_text()
+
+
+def test_the_path_graph_draws_offline_whatever_tools_are_called(text_ws, tmp_path, page):
+    text_ws.load([run(calls=[MARKUP, "href"], outcome="failure"), run("Hi", outcome="success")])
+    trouble = []
+    page.on("pageerror", trouble.append)
+    (tmp_path / "graph.html").write_text(text_ws.diagnose().graph.to_html())
+    page.goto((tmp_path / "graph.html").as_uri())
+    assert MARKUP in page.evaluate("graph.body.data.nodes.getIds()")
+    assert "1 · 100%" in page.evaluate("graph.body.data.edges.map(edge => edge.label)")
+    assert (page.evaluate("window.hacked"), trouble) == (None, [])

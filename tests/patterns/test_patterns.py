@@ -1,0 +1,294 @@
+import random
+
+import numpy as np
+import pandas as pd
+import pytest
+from traces import files_with, run
+
+import agentlab as al
+from agentlab.patterns import communities
+from agentlab.patterns.keywords import keywords
+from agentlab.patterns.phrases import does, does_all
+
+KINDS = {
+    "cancel": ("cancel my booking", ["get_reservation", "cancel_reservation"]),
+    "refund": ("refund this purchase", ["get_order", "issue_refund"]),
+    "hours": ("when is the museum open", ["search_articles"]),
+    "gift": ("buy a gift voucher", ["create_gift_card"]),
+    "chat": ("lovely weather today", []),
+}
+FILLERS = [
+    "please",
+    "hello",
+    "quickly",
+    "thanks",
+    "again",
+    "sorry",
+    "friend",
+    "well",
+    "now",
+    "okay",
+]
+
+
+def traffic(seed=0, day=1, **counts):
+    rng = random.Random(seed)
+    return [
+        run(
+            f"{' '.join(rng.sample(FILLERS, 2))} {KINDS[kind][0]}",
+            KINDS[kind][1],
+            id=f"{kind}-{seed}-{number}",
+            timestamp=f"2026-03-{day:02}",
+            outcome="failure" if kind == "refund" and number % 2 else "success",
+        )
+        for kind, count in counts.items()
+        for number in range(count)
+    ]
+
+
+def by_kind(patterns):
+    """Map each planted kind to its pattern ids."""
+    table = patterns.assignments
+    return table.groupby(table.trace_id.str.split("-").str[0]).pattern_id.agg(set).to_dict()
+
+
+def names(patterns):
+    return patterns.table.set_index("pattern_id").name.to_dict()
+
+
+@pytest.fixture
+def shop(text_ws):
+    text_ws.load(traffic(cancel=60, refund=50, hours=40, chat=30))
+    return text_ws
+
+
+@pytest.mark.parametrize("by", ["behaviour", "path"])
+def test_planted_behaviours_are_found_named_and_rated(shop, by):
+    patterns = shop.patterns(by)
+    assert by_kind(patterns) == {"cancel": {1}, "refund": {2}, "hours": {3}, "chat": {4}}
+    table = patterns.table
+    assert table.name[:3].tolist() == [
+        "Cancels a reservation",
+        "Issues a refund",
+        "Only searches articles",
+    ]
+    assert table.failure_rate.tolist() == [0, 0.5, 0, 0]
+    assert table.share.sum() == pytest.approx(1)
+    assert (table.stability < 0.35).all()
+    assert len(patterns["Issues a refund"].where("outcome = 'failure'")) == 25
+
+
+def test_topics_ignore_what_the_agent_did(text_ws):
+    runs = [
+        run(KINDS[kind][0], KINDS[tools][1], id=f"{kind}-{tools}-{n}")
+        for kind in KINDS
+        for tools in KINDS
+        for n in range(3)
+    ]
+    text_ws.load(runs)
+    patterns = text_ws.patterns("topic")
+    assert sorted(map(sorted, by_kind(patterns).values())) == [[1], [2], [3], [4], [5]]
+    assert any("museum" in name.lower() for name in patterns.table.name)
+    assert by_kind(text_ws.patterns(weights={"actions": 0, "path": 0, "problems": 0})) == by_kind(
+        patterns
+    )
+
+
+def test_outcomes_and_order_change_no_patterns_members(shop, tiny_encoder):
+    runs = traffic(cancel=60, refund=50, hours=40, chat=30)
+    rng = random.Random(1)
+    shuffled = [
+        one | {"outcome": rng.choice(["success", "failure"])} for one in rng.sample(runs, len(runs))
+    ]
+    other = al.load(shuffled, encoder=tiny_encoder)
+    tables = [
+        ws.patterns().assignments.sort_values("trace_id", ignore_index=True) for ws in (shop, other)
+    ]
+    pd.testing.assert_frame_equal(*tables)
+
+
+def test_a_rare_sharp_pattern_survives_sampling(text_ws, monkeypatch):
+    monkeypatch.setattr(communities, "_GRAPH_NODES", 400)
+    text_ws.load(traffic(cancel=1500, refund=900, hours=594, gift=6))
+    found = by_kind(text_ws.patterns())
+    (rare,) = found.pop("gift")
+    assert all(rare not in ids for ids in found.values())
+
+
+def test_many_patterns_have_a_dozen_broad_ones_and_distinct_names(text_ws):
+    text_ws.load(
+        [run("do it", [f"update_{'abcdefghijklmnopqrst'[n % 20] * 3}"]) for n in range(200)]
+    )
+    patterns = text_ws.patterns()
+    assert (len(patterns), len(patterns.broad)) == (20, len(set(patterns.table.broad_id)))
+    assert 1 < len(patterns.broad) <= 12
+    assert patterns.table.name.is_unique
+    assert patterns.broad.table.name.is_unique
+    assert patterns.broad.table.traces.sum() == 200
+
+
+@pytest.mark.parametrize("by", ["behaviour", "topic", "path"])
+@pytest.mark.parametrize(
+    "runs",
+    [
+        [],
+        [run()],
+        [run()] * 40,
+        traffic(cancel=3, hours=2),
+        [run("", ["get_a"], None), run("", ["set_b"], None)] * 9,
+    ],
+    ids=["none", "one", "identical", "five", "no text"],
+)
+def test_little_to_go_on(text_ws, runs, by):
+    if runs:
+        text_ws.load(runs)
+    patterns = text_ws.patterns(by)
+    assert patterns.table.traces.sum() == len(patterns.assignments) == len(runs)
+    assert patterns.table.name.is_unique
+    assert len(patterns) == len(patterns.changes()) <= 2
+    assert np.isfinite(patterns.map()[["x", "y"]].to_numpy()).all()
+
+
+@pytest.mark.parametrize(
+    "options", [{"by": "mood"}, {"weights": {"mood": 1}}, {"weights": {"path": -1}}]
+)
+def test_bad_arguments_are_named(ws, options):
+    with pytest.raises(al.AgentlabError, match=f"{next(iter(options))} cannot be"):
+        ws.patterns(**options)
+
+
+@pytest.mark.parametrize("scale", [1, 12], ids=["a little more", "outgrown"])
+def test_ids_names_and_merges_last_and_a_launch_is_new(shop, scale):
+    first = shop.patterns()
+    first.rename(2, "Money back")
+    first.merge([3, 4], name="Questions")
+    shop.load(traffic(1, day=2, refund=5 * scale, hours=3 * scale, chat=2 * scale, gift=8 * scale))
+    later = al.Workspace(shop.path).patterns()
+    assert by_kind(later) == {"cancel": {1}, "refund": {2}, "hours": {3}, "chat": {3}, "gift": {5}}
+    assert names(later) == names(first) | {5: "Creates a gift card"}
+    changes = later.changes().set_index("pattern_id").change
+    assert changes[5] == "new"
+    assert changes[1] == "vanished" or scale == 1
+    assert len(shop.where("pattern_id = 5")) == 8 * scale
+
+
+def test_without_a_refit_strangers_stay_unassigned(shop):
+    shop.patterns()
+    shop.load(traffic(1, cancel=4, gift=8))
+    found = by_kind(shop.patterns(refit=False))
+    assert (found["cancel"], found["gift"]) == ({1}, {pd.NA})
+    assert by_kind(shop.patterns())["gift"] == {5}
+
+
+def test_a_pattern_that_comes_apart_is_reported_as_split(text_ws):
+    text_ws.load([run("fix it", ["get_a", "ping_crm"], id=f"a-{n}") for n in range(30)])
+    text_ws.load([run("fix it", ["get_a", "ping_crm", "get_b"], id=f"b-{n}") for n in range(20)])
+    assert len(text_ws.patterns(weights={"path": 0})) == 1
+    al.Workspace(text_ws.path, tool_roles={"get_b": "write"})
+    changes = text_ws.patterns(weights={"path": 0}).changes()
+    assert changes[["pattern_id", "change"]].values.tolist() == [[2, "split"], [1, "steady"]]
+    assert changes.split_from[0] == 1
+
+
+def test_growth_is_told_from_chance_by_time(text_ws):
+    text_ws.load(traffic(0, day=1, cancel=200, refund=20, hours=100))
+    text_ws.load(traffic(1, day=9, cancel=190, refund=90, hours=105))
+    patterns = text_ws.patterns()
+    for changes in (patterns.changes(), patterns.changes(since="2026-03-05")):
+        assert changes[changes.change != "steady"][["name", "change"]].values.tolist() == [
+            ["Issues a refund", "growing"]
+        ]
+
+
+def test_a_selections_patterns_change_nothing_until_used(shop):
+    before = names(shop.patterns())
+    quick = shop.where("path like 'get%'").patterns()
+    quick.rename(1, "Mine")
+    assert names(shop.patterns()) == before
+    shop.use(quick)
+    assert names(shop.patterns()) == {1: "Mine", 2: "Issues a refund"}
+    assert shop.patterns().assignments.pattern_id.isna().sum() == 70
+
+
+def test_a_name_that_is_taken_or_a_failed_merge_changes_nothing(shop):
+    patterns = shop.patterns()
+    before = names(patterns)
+    with pytest.raises(al.AgentlabError, match="no other pattern"):
+        patterns.merge([3, 4], name=before[1])
+    with pytest.raises(al.AgentlabError, match="no pattern 9"):
+        patterns.rename(9, "Nine")
+    assert names(shop.patterns()) == names(patterns) == before
+
+
+def test_an_erasure_takes_words_and_ids_but_keeps_peoples_names(shop):
+    patterns = shop.patterns()
+    patterns.rename(1, "Leaving")
+    assert files_with(shop.path, "museum")
+    shop.forget("query like '%museum%'")
+    assert not files_with(shop.path, "museum")
+    assert not files_with(shop.path, "hours-0")
+    assert len(patterns.assignments) == 140
+    later = shop.patterns()
+    assert (names(later)[1], set(names(later))) == ("Leaving", {1, 2, 4})
+
+
+def test_one_run_is_assigned_without_being_stored(shop):
+    patterns = shop.patterns()
+    assert patterns.assign("kindly refund this purchase", KINDS["refund"][1]) == 2
+    assert patterns.assign(*KINDS["gift"]) is None
+    assert len(shop) == 180
+
+
+def test_more_like_this_run(shop):
+    alike = shop.where("outcome = 'success'").similar("refund-0-1", 5)
+    assert len(alike) == 5
+    assert alike.trace_id.str.startswith("refund").all()
+    assert (alike.outcome == "success").all()
+    assert alike.similarity.is_monotonic_decreasing
+    with pytest.raises(al.AgentlabError, match="no trace 'nobody'"):
+        shop.similar("nobody")
+
+
+def test_the_map_separates_patterns_and_holds_still(shop):
+    from sklearn.metrics import silhouette_score
+
+    before = shop.patterns().map()
+    shop.load(traffic(1, cancel=10, gift=10))
+    patterns = shop.patterns()
+    after = patterns.map()
+    pd.testing.assert_frame_equal(
+        after[["trace_id", "x", "y"]][:180], before[["trace_id", "x", "y"]]
+    )
+    assert silhouette_score(after[["x", "y"]], after.pattern_id.astype(int)) > 0.6
+    assert len(patterns.plot().data) == 5
+
+
+@pytest.mark.parametrize(
+    ("tool", "phrase"),
+    [
+        ("cancel_order", "cancels an order"),
+        ("order_cancel", "cancels an order"),
+        ("sendMoney", "sends money"),
+        ("modify_items", "modifies items"),
+        ("mcp__crm__get_user", "looks up a user"),
+        ("transfer_to_human", "transfers to a human"),
+        ("bash", "calls bash"),
+    ],
+)
+def test_tools_read_as_english(tool, phrase):
+    assert does(tool) == phrase
+
+
+def test_a_shared_verb_is_said_once():
+    assert (
+        does_all(["update_seat", "cancel_order", "update_meal"])
+        == "cancels an order, updates a seat and a meal"
+    )
+
+
+def test_chinese_is_segmented_into_words():
+    groups = [
+        ["请问耳机的保修期是多久", "手表的保修期有几年"],
+        ["我要申请退款", "什么时候可以退款"],
+    ]
+    assert [found[0] for found in keywords(groups)] == ["保修期", "退款"]

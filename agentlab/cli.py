@@ -1,5 +1,7 @@
 """The ``agentlab`` command."""
 
+import atexit
+import gc
 import shutil
 import subprocess
 import sys
@@ -127,6 +129,12 @@ def _load(ws: "Workspace", source: Any, fields: list[str] | None = None) -> None
 
 def main() -> None:
     """Run the command line. A user's mistake ends in one sentence, not a traceback."""
+    # Importing torch and its kin makes millions of objects that the collector would walk for
+    # nothing, both as they appear and at exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    # jsonschema would spend over a second building a grammar for IRIs, which notebooks do not use.
+    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
     try:
         app()
     except AgentlabError as error:

@@ -59,16 +59,15 @@ def write_report(scope: Scope, path: Path | None, template: str | Path, title: s
         path = folder / f"{notebook.stem}-{datetime.now(UTC):%Y%m%d-%H%M%S}.html"
     path = path.expanduser().absolute()
     check_output(path)
-    # The slow work is done here, where its progress and errors show. The kernel finds it cached.
-    workspace_patterns(scope)
-    with tempfile.TemporaryDirectory(dir=store.cache) as folder_name:
+    with tempfile.TemporaryDirectory() as folder_name:
         parameters = {
             "workspace": str(store.path),
             "where": scope.filter.as_condition(Path(folder_name)),
             "title": title or ("Agent runs" if store.temporary else store.path.name),
             "subtitle": store.redactor().text(str(scope.filter) and f"Only: {scope.filter}"),
         }
-        run_report(notebook, parameters, path)
+        # Encoding is done here, where its progress and its errors show.
+        run_report(notebook, parameters, path, lambda: workspace_patterns(scope))
     inside = path.resolve().is_relative_to(store.path)
     file = str(path.resolve().relative_to(store.path) if inside else path)
     store.audit("report", file=file, template=notebook.stem, traces=scope.count())

@@ -5,7 +5,6 @@ from datetime import datetime
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from scipy import stats
 
 from agentlab.patterns.model import Fit, Level
 from agentlab.store.frames import to_frame
@@ -67,6 +66,8 @@ def _recent(fit: Fit, since: datetime | None) -> str:
 
 
 def _p_values(table: pd.DataFrame, earlier: int, recent: int) -> np.ndarray:
+    from scipy import stats
+
     if not (earlier and recent and len(table)):
         return np.ones(len(table))
     chance = stats.hypergeom(earlier + recent, recent, table.before + table.after)

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from scipy import stats
 
 from agentlab import judge
 from agentlab.diagnosis.breakdown import CALLS
@@ -89,6 +88,8 @@ def contrast(facts: pa.Table, outcomes: pa.Table) -> pd.DataFrame:
     ``clear`` marks gaps that survive a correction for the number of facts of their kind. The
     table is empty unless there are runs of both sorts.
     """
+    from scipy import stats
+
     runs = outcomes.filter(outcomes["failed"].is_valid())
     failed = int(runs["failed"].to_numpy().sum())
     healthy = runs.num_rows - failed

@@ -13,7 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg, sparse
 
-from agentlab.features.encoder import Vectors, encode, load_encoder, text_hashes, tokenizer_of, unit
+from agentlab.features.encoder import (
+    Vectors,
+    encode,
+    load_encoder,
+    run_encoder,
+    text_hashes,
+    tokenizer_of,
+    unit,
+)
 from agentlab.store.snapshot import Snapshot
 
 _SAMPLE_TOKENS = 24_000
@@ -25,24 +33,37 @@ _RIDGE = 0.2
 _BLOCK = 20_000
 
 
-def approximate(snapshot: Snapshot, texts: Sequence[str]) -> Vectors:
-    """Approximate the encoder's vectors for many distinct texts."""
-    model = load_encoder(snapshot.settings.encoder)
-    counts = _counts(model, texts)
-    # Choosing by hash keeps most of the sample, which is cached, as the corpus grows.
-    order = np.argsort(text_hashes(texts))
-    teachers = _first(order, texts, counts, _SAMPLE_TOKENS)
-    unseen = np.asarray(_counts(model, teachers).sum(axis=0) == 0, np.float32)
-    strange = counts @ unseen > _UNSEEN_SHARE * counts.sum(axis=1)
-    teachers += _first(order[strange[order]], texts, counts, _SECOND_SAMPLE_TOKENS)
-    teachers = sorted(set(teachers))
-    used = np.flatnonzero(counts.sum(axis=0))
-    table = _fit(
-        _scaled(_counts(model, teachers)[:, used]),
-        encode(snapshot, teachers),
-        _input_embeddings(model, used),
-    )
-    return unit(_scaled(counts[:, used]) @ table)
+class Shortcut:
+    """Token vectors fitted on some distinct texts, and the ``vectors`` that they give for those."""
+
+    def __init__(self, snapshot: Snapshot, texts: Sequence[str]) -> None:
+        self._model = model = load_encoder(snapshot.settings.encoder)
+        counts = _counts(model, texts)
+        # Choosing by hash keeps most of the sample, which is cached, as the corpus grows.
+        order = np.argsort(text_hashes(texts))
+        teachers = _first(order, texts, counts, _SAMPLE_TOKENS)
+        strange = _strange(counts, _counts(model, teachers).sum(axis=0) > 0)
+        teachers += _first(order[strange[order]], texts, counts, _SECOND_SAMPLE_TOKENS)
+        teachers = sorted(set(teachers))
+        self._known = counts.sum(axis=0) > 0
+        self._used = np.flatnonzero(self._known)
+        self._table = _fit(
+            _scaled(_counts(model, teachers)[:, self._used]),
+            encode(snapshot, teachers),
+            _input_embeddings(model, self._used),
+        )
+        self.vectors = unit(_scaled(counts[:, self._used]) @ self._table)
+
+    def encode(self, texts: list[str]) -> Vectors:
+        """Return the vectors of other texts; the encoder's own if their tokens are unfamiliar."""
+        counts = _counts(self._model, texts)
+        if _strange(counts, self._known).any():
+            return run_encoder(self._model, texts)
+        return unit(_scaled(counts[:, self._used]) @ self._table)
+
+
+def _strange(counts: Any, seen: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    return np.asarray(counts @ ~seen > _UNSEEN_SHARE * counts.sum(axis=1))
 
 
 def _first(order: NDArray[Any], texts: Sequence[str], counts: Any, budget: int) -> list[str]:

@@ -1,6 +1,8 @@
 """Vectors for the texts of a corpus of any size."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -12,9 +14,11 @@ from agentlab.features.encoder import (
     encode,
     encoder_identity,
     from_column,
+    load_encoder,
+    run_encoder,
     to_column,
 )
-from agentlab.features.shortcut import approximate
+from agentlab.features.shortcut import Shortcut
 from agentlab.loaders.redaction import PSEUDONYM
 from agentlab.store.cache import Tables
 from agentlab.store.scope import Scope
@@ -40,14 +44,27 @@ def text_vectors(snapshot: Snapshot, texts: pa.ChunkedArray) -> TextVectors:
     The result depends on the set of texts alone, not on their order or on the workspace's key.
     """
     plain = blanked(texts)
-    distinct = pc.unique(plain).sort()
-    distinct = distinct.filter(pc.not_equal(distinct, ""))
+    distinct, small = _distinct(plain)
     rows = pc.index_in(plain, distinct).fill_null(-1).to_numpy().astype(np.int64) + 1
     if not len(distinct):
         return TextVectors(rows, np.zeros((1, 1), np.float32))
-    small = pc.sum(pc.binary_length(distinct)).as_py() <= EXACT_BYTES
-    vectors = (encode if small else approximate)(snapshot, distinct.to_pylist())
+    listed = distinct.to_pylist()
+    vectors = encode(snapshot, listed) if small else Shortcut(snapshot, listed).vectors
     return TextVectors(rows, np.vstack([np.zeros_like(vectors[:1]), vectors]))
+
+
+def request_encoder(scope: Scope) -> Callable[[list[str]], Vectors]:
+    """Return a function that encodes more blanked texts the way the workspace's requests were."""
+    distinct, small = _distinct(blanked(scope.whole.query("select request from traces")[0]))
+    if small:
+        return partial(run_encoder, load_encoder(scope.snapshot.settings.encoder))
+    return Shortcut(scope.snapshot, distinct.to_pylist()).encode
+
+
+def _distinct(plain: pa.ChunkedArray) -> tuple[pa.Array, bool]:
+    distinct = pc.unique(plain).sort()
+    size = pc.sum(pc.binary_length(distinct), min_count=0).as_py()
+    return distinct.filter(pc.not_equal(distinct, "")), size <= EXACT_BYTES
 
 
 def blanked(texts: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -45,7 +45,7 @@ def finding_summary(scope: Scope, source: Source | None = None) -> pa.Table:
         ``runs`` with the finding, and in how many it is ``decisive``; its counts and rates on
         failures and on successes; its runs' ``failure_rate``; ``effect``, the failure
         rate that it adds, with an interval; ``compared``, which says whether that is among "peers"
-        or, for want of them, "all runs"; ``p_value``, by Holm's correction; and ``standing``:
+        or, for want of them, "all runs"; ``p_value``, by Hochberg's correction; and ``standing``:
         "holds", "noise", "unproven", or "by rule" if the finding itself made the outcomes.
     """
     judged, source = outcomes(scope, source)
@@ -143,7 +143,9 @@ def _set_standings(rows: list[dict[str, Any]]) -> None:
 
     tested = [row for row in rows if "p_value" in row]
     corrected = (
-        multipletests([row["p_value"] for row in tested], method="holm")[1] if tested else ()
+        multipletests([row["p_value"] for row in tested], method="simes-hochberg")[1]
+        if tested
+        else ()
     )
     for row, p_value in zip(tested, corrected, strict=True):
         row["p_value"] = float(p_value)

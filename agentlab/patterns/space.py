@@ -1,7 +1,8 @@
 """One vector for each trace, such that similarity is a weighted sum of similarities."""
 
 import copy
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -10,8 +11,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from scipy import sparse
 
-from agentlab.features.encoder import Vectors, load_encoder, run_encoder, unit
-from agentlab.features.vectors import TextVectors, blanked, request_vectors
+from agentlab.features.encoder import Vectors, unit
+from agentlab.features.vectors import TextVectors, blanked, request_encoder, request_vectors
 from agentlab.patterns.profiles import Behaviour, profile
 from agentlab.store.scope import Scope
 
@@ -36,7 +37,7 @@ class Space:
     def __init__(self, scope: Scope, weights: Mapping[str, float]) -> None:
         self.profiles = profile(scope)
         self.size = self.profiles.traces.num_rows
-        self._encoder, self._topic_scale = scope.snapshot.settings.encoder, weights["topic"] ** 0.5
+        self._scope, self._topic_scale = scope, weights["topic"] ** 0.5
         texts = TextVectors(np.zeros(self.size, np.int64), np.zeros((1, 1), np.float32))
         if weights["topic"] and self.size:
             texts = request_vectors(scope, self.profiles.traces["trace_id"])
@@ -116,9 +117,13 @@ class Space:
         texts = pa.chunked_array([[request]], pa.string())
         meaning = np.zeros((1, len(self._topics.centre)), np.float32)
         if self._topics.has_text and (plain := blanked(texts)[0].as_py()):
-            meaning = run_encoder(load_encoder(self._encoder), [plain])
+            meaning = self._encode([plain])
         deed = self._deeds.place([Behaviour.of(tools, problems, self.profiles.roles)])
         return np.hstack([deed[0], self._focused(self._topics.place(meaning, texts))[0]])
+
+    @cached_property
+    def _encode(self) -> Callable[[list[str]], Vectors]:
+        return request_encoder(self._scope)
 
 
 def _lens(topics: Vectors, deeds: Vectors) -> Vectors:

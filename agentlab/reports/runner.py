@@ -1,10 +1,12 @@
 """Running a report template, and saving its output as one page that needs no network."""
 
 import logging
+import os
 import secrets
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,20 @@ from agentlab.errors import AgentlabError
 _PACKAGE = Path(__file__).parents[1]
 #: A wheel carries the notebooks inside the package; a checkout has them beside it.
 NOTEBOOKS = (_PACKAGE if (_PACKAGE / "notebooks").is_dir() else _PACKAGE.parent) / "notebooks"
+
+# The kernel imports these while the slow work is still going on.
+_PRELOADED = (
+    "agentlab.api.reporting",
+    "agentlab.api.workspace",
+    "nbformat",
+    "scipy.stats",
+    "statsmodels.stats.multitest",
+    "statsmodels.stats.proportion",
+)
+_KERNEL_OPTIONS = [
+    f"--IPKernelApp.exec_lines=import {', '.join(_PRELOADED)}",
+    "--HistoryManager.enabled=False",  # parameters may hold a condition that names a person
+]
 
 
 def find_template(template: str | Path) -> Path:
@@ -33,9 +49,17 @@ def check_output(output: Path) -> None:
         raise AgentlabError(f"A report cannot be saved as {output}; name a file ending in .html.")
 
 
-def run_report(template: Path, parameters: Mapping[str, Any], output: Path) -> None:
-    """Write a report. If it fails, a file that was already there stays as it was."""
-    page = _export(_execute(template, parameters), str(parameters["title"]))
+def run_report(
+    template: Path, parameters: Mapping[str, Any], output: Path, prepare: Callable[[], object]
+) -> None:
+    """Write a report. If it fails, a file that was already there stays as it was.
+
+    ``prepare`` runs while the kernel starts, for slow work that the template will find cached.
+    """
+    with _kernel() as kernel:
+        prepare()
+        notebook = _execute(template, parameters, kernel)
+    page = _export(notebook, str(parameters["title"]))
     draft = output.with_name(f".{output.name}.{secrets.token_hex(4)}")
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
@@ -48,37 +72,39 @@ def run_report(template: Path, parameters: Mapping[str, Any], output: Path) -> N
         raise AgentlabError(f"Could not write {output}: {error.strerror}.") from None
 
 
-def _execute(template: Path, parameters: Mapping[str, Any]) -> Any:
-    import papermill
+@contextmanager
+def _kernel() -> Iterator[Any]:
+    """Start this interpreter, whatever kernels the user has registered, off the network."""
     from jupyter_client.kernelspec import KernelSpecManager
-    from jupyter_client.manager import AsyncKernelManager
+    from jupyter_client.manager import KernelManager
 
     with tempfile.TemporaryDirectory() as private:
-
-        class OwnKernel(AsyncKernelManager):
-            """Runs this interpreter, whatever kernels the user has registered, off the network."""
-
-            def __init__(self, **options: Any) -> None:
-                super().__init__(**options, kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
-                if sys.platform != "win32":
-                    self.transport, self.ip = "ipc", f"{private}/k"
-
-        logging.getLogger("papermill").setLevel(logging.ERROR)
+        kernel = KernelManager(
+            kernel_spec_manager=KernelSpecManager(kernel_dirs=[]),
+            client_class="jupyter_client.asynchronous.AsyncKernelClient",
+            **({} if sys.platform == "win32" else {"transport": "ipc", "ip": f"{private}/k"}),
+        )
+        environment = os.environ | {"PLOTLY_RENDERER": "plotly_mimetype"}  # others load a CDN
+        kernel.start_kernel(extra_arguments=_KERNEL_OPTIONS, env=environment)
         try:
-            return papermill.execute_notebook(
-                template,
-                None,
-                parameters=dict(parameters),
-                kernel_name="python3",
-                kernel_manager_class=OwnKernel,
-                shutdown_kernel="immediate",
-                progress_bar=False,
-            )
-        except papermill.PapermillExecutionError as error:
-            raise AgentlabError(
-                f"The template {template.name} stopped in cell {error.exec_count} with "
-                f"{error.ename}: {error.evalue}"
-            ) from error
+            yield kernel
+        finally:
+            kernel.shutdown_kernel(now=True)
+
+
+def _execute(template: Path, parameters: Mapping[str, Any], kernel: Any) -> Any:
+    import papermill
+
+    logging.getLogger("papermill").setLevel(logging.ERROR)
+    try:
+        return papermill.execute_notebook(
+            template, None, dict(parameters), kernel_name="python3", km=kernel, progress_bar=False
+        )
+    except papermill.PapermillExecutionError as error:
+        raise AgentlabError(
+            f"The template {template.name} stopped in cell {error.exec_count} with "
+            f"{error.ename}: {error.evalue}"
+        ) from error
 
 
 def _export(notebook: Any, title: str) -> str:

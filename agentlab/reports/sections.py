@@ -18,6 +18,7 @@ from agentlab.diagnosis.diagnose import Diagnosis
 from agentlab.features.codes import describe
 from agentlab.reports import wording
 
+_MOST_DETAILED = 6
 _MOST_ACTIONS = 12
 _MOST_CONTRASTS = 5
 _LEAST_GAP = 0.15
@@ -63,13 +64,15 @@ def render(layout: str, diagnosis: Diagnosis | None = None, **values: Any) -> Bl
 
 
 def failing(patterns: pd.DataFrame, whole: Diagnosis) -> pd.DataFrame:
-    """Keep the patterns that fail more than most, or hold many of the failures. Worst first."""
+    """Keep the patterns that fail more than most, or hold many failures: the worst six."""
     large = patterns.failures >= _LARGE_SHARE_OF_FAILURES * whole.totals["failures"]
     kept = (patterns.failures > 0) & (
         large | (patterns.failure_rate > whole.totals["failure_rate"])
     )
-    return patterns[pd.Series(kept, dtype=bool)].sort_values(
-        "failures", ascending=False, kind="stable"
+    return (
+        patterns[pd.Series(kept, dtype=bool)]
+        .astype({"failures": int})
+        .nlargest(_MOST_DETAILED, "failures")
     )
 
 

@@ -11,7 +11,7 @@ from agentlab import judge
 from agentlab.diagnosis.breakdown import by_action, by_period, rate_of, rates_by
 from agentlab.diagnosis.contrast import contrast, facts_of, pattern_facts
 from agentlab.diagnosis.departures import departures
-from agentlab.diagnosis.examples import Example, typical_runs
+from agentlab.diagnosis.examples import Example, to_review, typical_runs
 from agentlab.diagnosis.fixes import Fix, rank_fixes
 from agentlab.diagnosis.paths import quality_decay
 from agentlab.features.codes import describe
@@ -49,6 +49,8 @@ class Diagnosis:
         What to do, most useful first.
     failed_examples, healthy_examples
         Typical runs.
+    to_review
+        The riskiest runs that have no label and that no rule flagged, one for each reason.
     """
 
     source: str
@@ -66,6 +68,7 @@ class Diagnosis:
     fixes: list[Fix]
     failed_examples: list[Example]
     healthy_examples: list[Example]
+    to_review: pd.DataFrame
 
 
 def diagnose(scope: Scope) -> Diagnosis:
@@ -101,6 +104,7 @@ def diagnose(scope: Scope) -> Diagnosis:
         fixes=rank_fixes(scope, outcomes, facts, gaps),
         failed_examples=typical_runs(scope, runs, failed=True, most=2),
         healthy_examples=typical_runs(scope, runs, failed=False, most=1),
+        to_review=to_review(scope),
     )
 
 
@@ -109,14 +113,17 @@ def _usage(scope: Scope, runs: pa.Table) -> dict[str, Any]:
         """
         select min(start_time) as first, max(start_time) as last,
             count(distinct user_id) as users, median(duration_ms) as median_ms,
-            sum(cost * weight) as cost, count(cost) as priced,
+            sum(cost * weight) as cost, count(cost) as priced, count(input_tokens) as metered,
             count(*) filter (outcome is not null) as labelled,
             count(*) filter (failed and errors = 0) as silent, bool_or(weight != 1) as sampled
         from traces join runs using (trace_id, weight)
         """,
         runs=runs,
     ).to_pylist()[0]
-    return totals
+    unpriced = "select distinct model from steps where cost is null and input_tokens > 0 order by 1"
+    if totals["metered"] > totals["priced"]:
+        return totals | {"unpriced": scope.query(unpriced)[0].drop_null().to_pylist()}
+    return totals | {"unpriced": []}
 
 
 def _affected(facts: pa.Table, gaps: pd.DataFrame, runs: pa.Table) -> pd.DataFrame:

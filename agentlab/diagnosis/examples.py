@@ -3,10 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 
 from agentlab import judge
+from agentlab.store.frames import to_frame
 from agentlab.store.scope import Scope
+
+_RISKY = 0.5
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,23 @@ class Example:
     answer: str | None
     path: str
     steps: list[dict[str, Any]]
+
+
+def to_review(scope: Scope) -> pd.DataFrame:
+    """List risky runs that nothing has judged a failure: the riskiest for each ``risk_reason``."""
+    return to_frame(
+        scope.query(
+            f"""
+            select trace_id, risk, risk_reason, query, answer,
+                count(*) over (partition by risk_reason) as runs
+            from scored join traces using (trace_id)
+            where verdict = 'unknown' and risk >= {_RISKY} and risk_reason is not null
+            qualify row_number() over (partition by risk_reason order by risk desc, trace_id) = 1
+            order by risk desc, trace_id limit 5
+            """,
+            scored=judge.signals(scope),
+        )
+    )
 
 
 def typical_runs(scope: Scope, outcomes: pa.Table, failed: bool, most: int) -> list[Example]:

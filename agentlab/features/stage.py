@@ -1,6 +1,5 @@
 """The work that is done once for each trace, and needs no other."""
 
-import gc
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
@@ -17,7 +16,7 @@ from agentlab.features.run import Finding, Run
 from agentlab.features.scores import SIGNALS, intent, past_limits, score
 from agentlab.features.sealed import Sealed, unseal
 from agentlab.features.terms import figures, identifiers, quote, terms
-from agentlab.loaders.workers import ordered_map
+from agentlab.loaders.workers import no_collection, ordered_map
 from agentlab.settings import Settings
 from agentlab.store.cache import Tables
 from agentlab.store.scope import Scope
@@ -136,14 +135,8 @@ def _pieces(chunk: Scope) -> Iterator[Scope]:
 
 
 def _examine(given: Inputs) -> Tables:
-    """Pause the collector, which takes an eighth of the time to find that rows hold no cycles."""
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
+    with no_collection():
         return examine(*given)
-    finally:
-        if collecting:
-            gc.enable()
 
 
 def _findings(run: Run, support: Support) -> Iterator[Finding]:

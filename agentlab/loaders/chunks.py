@@ -1,11 +1,9 @@
 """The work on one chunk: records to spans, spans to rows, rows to redacted tables."""
 
-import gc
 import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import msgspec
@@ -22,6 +20,7 @@ from agentlab.loaders.model import MALFORMED, Container, Found, Log, Row, Run, S
 from agentlab.loaders.redaction import Redactor
 from agentlab.loaders.steps import Interpreter
 from agentlab.loaders.text import decode
+from agentlab.loaders.workers import no_collection
 
 UNKNOWN = "not a trace format that agentlab knows"
 #: Keys under which APIs and SDKs list their records.
@@ -54,7 +53,7 @@ class Result(NamedTuple):
 
 def read_chunk(job: Job, chunk: Lines | Records) -> Result:
     """Read and redact a chunk."""
-    with _no_collection():
+    with no_collection():
         records, lines = chunk.open()
         binary = isinstance(chunk, Records) and chunk.protobuf
         reader = Reader(job)
@@ -66,18 +65,6 @@ def read_chunk(job: Job, chunk: Lines | Records) -> Result:
             if reader.hopeless:
                 break
         return reader.result(lines)
-
-
-@contextmanager
-def _no_collection() -> Iterator[None]:
-    """Rows hold no cycles, and the collector would only walk them again and again."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
 
 
 def _read_json(job: Job, data: bytes | memoryview) -> Iterator[Found]:

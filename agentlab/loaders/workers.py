@@ -1,11 +1,13 @@
 """An ordered, bounded map over worker processes."""
 
+import gc
 import os
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
 from typing import TypeVar
 
 from agentlab.errors import AgentlabError
@@ -67,6 +69,18 @@ def ordered_map(
         for future in running:
             future.cancel()
         pool.shutdown()
+
+
+@contextmanager
+def no_collection() -> Iterator[None]:
+    """Rows hold no cycles, and the collector would only walk them again and again."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 def _follow_parent(parent: int) -> None:

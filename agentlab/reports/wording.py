@@ -49,9 +49,10 @@ def day(time: datetime) -> str:
     return f"{time.day} {time:%B %Y}"
 
 
-def clip(text: str | None, most: int) -> str:
+def clip(text: object, most: int) -> str:
     """Make trace text easy to skim: short pseudonyms, no bold marks, and a stated cut."""
-    text = re.sub(PSEUDONYM, lambda m: f"[{m[1].lower()} {m[0][-3:]}]", (text or "").strip())
+    text = text.strip() if isinstance(text, str) else ""
+    text = re.sub(PSEUDONYM, lambda m: f"[{m[1].lower()} {m[0][-3:]}]", text)
     text = re.sub(r"\*\*([^*\n]{1,200})\*\*", r"\1", text)
     if len(text) <= most + 30:
         return text

@@ -1,7 +1,7 @@
 import numpy as np
 import pyarrow as pa
 import pytest
-from traces import run
+from traces import llm, otlp, run
 
 import agentlab as al
 from agentlab.diagnosis.advice import advise
@@ -138,3 +138,14 @@ def test_quality_decays_at_the_step_that_goes_wrong(text_ws):
     worst = decay.loc[decay.decay.idxmax()]
     assert (worst.step, worst["name"], worst.steps) == (2, "update_address", 5)
     assert decay.decay[0] == 0 < worst.decay
+
+
+def test_an_unpriced_model_is_named(ws):
+    ws.load(
+        [
+            otlp(llm(1, trace=n, tokens=(9, 1), more={"gen_ai.request.model": model}))
+            for n, model in ((1, "gpt-4o"), (2, "in-house"))
+        ]
+    )
+    totals = ws.diagnose().totals
+    assert (totals["priced"], totals["unpriced"]) == (1, ["in-house"])

@@ -33,8 +33,13 @@ def main(steps):
     ids = random.Random(0).sample(ws.sql("select trace_id from traces").trace_id.tolist(), 50)
     print("one trace:", milliseconds(lambda one: ws.where(f"trace_id = '{one}'").steps(), ids))
     start = time.perf_counter()
-    rows = len(ws.where("trace_id < '1'").steps())
-    print(f"steps(), a sixteenth of the traces: {rows / (time.perf_counter() - start):,.0f} rows/s")
+    rows = len(ws.between("2026-03-02", "2026-03-04").steps())
+    print(
+        f"steps() of two days, from every file: {rows / (time.perf_counter() - start):,.0f} rows/s"
+    )
+    start = time.perf_counter()
+    rows = len(ws.where("trace_id in (select trace_id from traces limit 100000)").steps())
+    print(f"steps() of one stretch: {rows / (time.perf_counter() - start):,.0f} rows/s")
 
 
 if __name__ == "__main__":

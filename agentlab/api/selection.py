@@ -56,7 +56,7 @@ class Selection(Judging):
         >>> ws.where("trace_id in (select trace_id from steps where status = 'error')")
         """
         selection = Selection(self._store, self._filter.where(condition))
-        len(selection)  # a mistake shows here, where it was made
+        selection._ask(Scope.check)  # a mistake shows here, where it was made
         return selection
 
     def between(

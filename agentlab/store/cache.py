@@ -19,6 +19,7 @@ Tables = Mapping[str, pa.Table]
 
 _KEPT = 4
 _ROW_GROUP = 16384
+_FIND_ONE_TRACE = {"trace_id": {"ndv": _ROW_GROUP, "fpp": 0.001}}
 
 
 @cache
@@ -85,7 +86,10 @@ def _write(folder: Path, parts: Iterable[Tables]) -> None:
             for name, table in part.items():
                 if name not in writers:
                     writer = pq.ParquetWriter(
-                        folder / f"{name}.parquet", table.schema, compression="zstd"
+                        folder / f"{name}.parquet",
+                        table.schema,
+                        compression="zstd",
+                        bloom_filter_options=_FIND_ONE_TRACE if name == "traces" else None,
                     )
                     writers[name] = stack.enter_context(writer)
                 writers[name].write_table(table.cast(writers[name].schema), _ROW_GROUP)

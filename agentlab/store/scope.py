@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -67,15 +68,16 @@ class Scope:
         """Return these traces in the order they were loaded."""
         return self.query("select * exclude (first_seq, last_seq) from located order by first_seq")
 
-    def steps(self, columns: str = "steps.*") -> pa.Table:
+    def steps(self) -> pa.Table:
         """Return these traces' steps, each trace's together and in order."""
-        rows = self.query(
-            f"select {columns}, position as step_order, first_seq from steps "
-            "join (select trace_id, first_seq from located) using (trace_id)"
+        rows = self.query("from steps")
+        traces = (
+            self._chosen.ids
+            if self._chosen
+            else self.query("select trace_id, first_seq from located")
         )
-        order = ["first_seq", "step_order"]
-        indices = pc.sort_indices(rows.select(order), [(name, "ascending") for name in order])
-        return rows.drop_columns(order).take(indices)
+        rank = traces["first_seq"].take(pc.index_in(rows["trace_id"], traces["trace_id"]))
+        return rows.take(np.lexsort((rows["position"].to_numpy(), rank.to_numpy())))
 
     def restrict(self, table: pa.Table) -> pa.Table:
         """Keep the rows of a table that belong to these traces, in their order."""
@@ -114,10 +116,19 @@ class Scope:
     def _session(self) -> Session:
         return Session(self.snapshot, self._chosen)
 
+    def check(self) -> None:
+        """Raise now if the filter's conditions make no sense, without running them."""
+        self._find("limit 0")
+
     @cached_property
     def _chosen(self) -> Chunk | None:
         if self._parent is None:
             return None
+        found = self._find()
+        first, last = pc.min(found["first_seq"]).as_py(), pc.max(found["last_seq"]).as_py()
+        return Chunk(found, (first or 0, last or 0))
+
+    def _find(self, limit: str = "") -> pa.Table:
         where = " and ".join(f"({condition}\n)" for condition in self.filter.conditions) or "true"
         names, given = set(names_in(where)), {}
         joined = [name for name, view in self.views.items() if names & set(view.columns)]
@@ -125,14 +136,11 @@ class Scope:
         if self.filter.ids is not None:
             joins, given = f"{joins} semi join given using (trace_id)", {"given": self.filter.ids}
         sql = f"select trace_id, first_seq, last_seq from located as traces{joins} where {where}"
+        session = self._revealing(strings_in(where) if names & MASKED else set())
         try:
-            found = self._parent._run(
-                self._revealing(strings_in(where) if names & MASKED else set()), sql, given
-            )
+            return self.whole._run(session, f"{sql} {limit}", given)
         except (duckdb.ProgrammingError, duckdb.DataError) as error:
             raise bad_condition(str(self.filter), error) from None
-        first, last = pc.min(found["first_seq"]).as_py(), pc.max(found["last_seq"]).as_py()
-        return Chunk(found.select(["trace_id"]), (first or 0, last or 0))
 
     def _revealing(self, values: set[str]) -> Session:
         """Open the whole workspace with these values in place of their pseudonyms.

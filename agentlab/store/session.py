@@ -51,7 +51,7 @@ class Session:
         self._cursor = snapshot.store.database.cursor()
         self._defined: set[str] = set()
         if chosen:
-            self._cursor.register("chosen_traces", chosen.ids)
+            self._cursor.register("chosen_traces", chosen.ids.select(["trace_id"]))
         if self._real:
             pairs = pa.table({"mask": list(self._real), "value": list(self._real.values())})
             self._cursor.register("real_pairs", pairs)

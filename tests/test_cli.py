@@ -63,6 +63,7 @@ def test_the_demo_reports_on_simulated_traffic(agentlab, tmp_path, tiny_encoder)
     page = (tmp_path / "report.html").read_text()
     assert "simulated traffic" in page
     assert page.count('class="rank"') == 3
+    assert "another user" in page.split('class="rank"')[1]
 
 
 def test_lab_opens_the_tour_and_keeps_the_users_copy(agentlab, tmp_path, monkeypatch):

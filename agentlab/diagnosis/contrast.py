@@ -104,3 +104,27 @@ def contrast(facts: pa.Table, outcomes: pa.Table) -> pd.DataFrame:
     p_values = p_values.groupby(table.kind).transform(stats.false_discovery_control)
     table = table.assign(gap=gap, p_value=p_values, clear=p_values < FALSE_DISCOVERIES)
     return table.sort_values("gap", key=np.abs, ascending=False, kind="stable", ignore_index=True)
+
+
+def beyond_timing(
+    scope: Scope, facts: pa.Table, runs: pa.Table, gaps: pd.DataFrame
+) -> pd.DataFrame:
+    """Unmark the fields' values that fail no more than other runs of the same days.
+
+    A version that came out in a bad week would otherwise take the blame for it.
+    """
+    excess = scope.query(
+        """
+        with dated as (
+            select trace_id, failed, avg(failed::int) over (partition by start_time::date) as usual
+            from runs join traces using (trace_id)
+            where failed is not null and start_time is not null)
+        select kind, subject, value,
+            abs(sum(failed::int - usual)) <= 2 * sqrt(sum(usual * (1 - usual))) as timing
+        from facts join dated using (trace_id) where kind = 'dimension' group by all
+        """,
+        facts=facts,
+        runs=runs,
+    )
+    explained = gaps.merge(to_frame(excess), "left").timing.isin([True])
+    return gaps.assign(clear=gaps.clear & ~explained)

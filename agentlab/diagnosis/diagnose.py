@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from agentlab import judge
 from agentlab.diagnosis.breakdown import by_action, by_period, rate_of, rates_by
-from agentlab.diagnosis.contrast import contrast, facts_of, pattern_facts
+from agentlab.diagnosis.contrast import beyond_timing, contrast, facts_of, pattern_facts
 from agentlab.diagnosis.departures import departures
 from agentlab.diagnosis.examples import Example, to_review, typical_runs
 from agentlab.diagnosis.fixes import Fix, rank_fixes
@@ -78,7 +78,7 @@ def diagnose(scope: Scope) -> Diagnosis:
     facts = facts_of(scope)
     if outcomes.source == "label":
         facts = pa.concat_tables([facts, pattern_facts(scope, workspace_patterns(scope))])
-    gaps = wider = contrast(facts, runs)
+    gaps = wider = beyond_timing(scope, facts, runs, contrast(facts, runs))
     healthy = runs.filter(~pc.field("failed"))
     if healthy.num_rows < _FEWEST_HEALTHY and runs.num_rows < everyone.num_rows:
         both = pa.concat_tables([runs.filter(runs["failed"]), everyone.filter(~pc.field("failed"))])

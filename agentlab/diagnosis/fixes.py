@@ -22,6 +22,7 @@ _LEAST_LIFT = 1.2
 _FEWEST_OTHERS = 10
 _MOST_CANDIDATES = 40
 _MAIN_TOOL = 0.6
+_LEAK = "logic.other_user"
 _DEPARTURE_CODES = {
     "extra": "logic.extra_action",
     "missing": "logic.missing_step",
@@ -118,10 +119,11 @@ def rank_fixes(
     chosen: list[Fix] = []
     touched: set[str] = set()
 
-    def merit(candidate: Candidate) -> tuple[bool, bool, int]:
+    def merit(candidate: Candidate) -> tuple[bool, bool, bool, int]:
         """A pattern says only where to look, so it comes after what says what to change."""
         proven = candidate.basis != "unproven"
-        return proven, candidate.kind != "pattern", len(candidate.failed - touched)
+        leak = candidate.subject == _LEAK and proven
+        return leak, proven, candidate.kind != "pattern", len(candidate.failed - touched)
 
     while len(chosen) < most:
         # After the first, a fix that adds a single run is not worth a reader's time.

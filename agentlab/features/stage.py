@@ -161,7 +161,9 @@ def _manner(run: Run, sealed: Sealed | None) -> tuple[Any, ...]:
     final = run.final
     flags = (True, final.admits, final.asks, final.promises) if final else (False,) * 4
     user_turns = len({step.input for step in run.user_steps}) or 1
-    return *flags, user_turns, len(run.request_terms)
+    # Chinese terms are overlapping pairs of characters, about two for each word.
+    pairs = sum(len(term) == 2 and term >= "\u3040" for term in run.request_terms)
+    return *flags, user_turns, len(run.request_terms) - pairs // 2
 
 
 def _request(run: Run) -> tuple[Any, ...]:

@@ -9,7 +9,9 @@ from itertools import pairwise
 from agentlab.loaders.redaction import PSEUDONYM
 
 _LONGEST_TEXT = 1500
-_NOT_WORDS = re.compile(rf"{PSEUDONYM}|https?://\S+|[\w.-]*[\d_#][\w.-]*", re.ASCII)
+_NOT_WORDS = re.compile(
+    rf"{PSEUDONYM}|https?://\S+|[\w.-]+\.[a-z]{{2,4}}\b|[\w.-]*[\d_#][\w.-]*", re.ASCII
+)
 _TOKEN = re.compile(r"[\u4e00-\u9fff]+|[^\W\u4e00-\u9fff]+(?:['’]\w+)?|\S")
 _SMALL_TALK = frozenset(
     """hi hello hey thanks thank yes okay ok sure sorry like want need help just know let make way

@@ -117,7 +117,8 @@ def _names(
     for count in (2, 3):
         if words:
             yield f"{deed}{trouble}: {', '.join(words[:count])}"
-    yield f"{deed}{trouble} ({' > '.join(group.path[:_LONGEST_PATH]) or 'no tools'})"
+    route = " > ".join(group.path[:_LONGEST_PATH])
+    yield f"{deed}{trouble}" + f" ({route})" * bool(route)
 
 
 def _deed(group: Traits, reads: dict[str, float], only: bool) -> str:
@@ -131,8 +132,9 @@ def _deed(group: Traits, reads: dict[str, float], only: bool) -> str:
     usual = [tool for tool in _usual(group.tools) if tool in reads]
     if not usual and not only:
         return "answers"  # what goes wrong says more than a list of lookups
-    if usual:
-        reading = does(max(usual, key=reads.__getitem__))
+    usual.sort(key=reads.__getitem__, reverse=True)
+    if usual and (len(usual) < 3 or reads[usual[0]] > 1.5 * reads[usual[1]]):
+        reading = does(usual[0])
     elif about := subjects({tool: group.tools[tool] for tool in reads}):
         reading = f"looks up {listed(about, 'or')}"
     else:
@@ -163,7 +165,8 @@ def _description(group: Traits) -> str:
     problems = [describe(code).phrase for code in _usual(group.problems)]
     parts = [
         f"Requests mention {listed([f'“{word}”' for word in group.words])}." * bool(group.words),
-        f"The commonest path is {path}." if path else "Most often, no tool is called.",
+        f"The commonest path is {path}." * bool(path),
+        f"In {group.silent:.0%} of runs, no tool is called." * (not path),
         f"The agent usually {listed(problems)}." * bool(problems),
     ]
     return " ".join(filter(None, parts))

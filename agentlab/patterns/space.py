@@ -43,8 +43,10 @@ class Space:
             texts = request_vectors(scope, self.profiles.traces["trace_id"])
         used, first, self.text = np.unique(texts.rows, return_index=True, return_inverse=True)
         requests = self.profiles.traces["request"].take(first)
-        self._topics = _Topics(texts.distinct[used], requests, spelled=weights["topic"] >= 0.5)
-        self._by_text = self._topics.place(texts.distinct[used], requests)
+        meanings = texts.distinct[used]
+        del texts  # a million vectors take 1.5 GB
+        self._topics = _Topics(meanings, requests, spelled=weights["topic"] >= 0.5)
+        self._by_text = self._topics.place(meanings, requests)
         self._place_deeds(weights)
         some = slice(None, None, 1 + self.size // _FITTING_SAMPLE)
         plain = self.without_problems()
@@ -157,7 +159,7 @@ class _Topics:
 
     def place(self, meanings: Vectors, texts: pa.ChunkedArray) -> Vectors:
         """Having no text is a direction of its own, and so is being the only text."""
-        placed, real = unit((meanings - self.centre) @ self._axes), meanings.any(axis=1)
+        placed, real = unit(meanings @ self._axes - self.centre @ self._axes), meanings.any(axis=1)
         if self._spelling:
             spelling = unit(self._spelling(_openings(texts)))
             placed = unit(np.hstack([placed, _SPELLING_WEIGHT * spelling]))

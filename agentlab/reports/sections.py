@@ -108,7 +108,7 @@ def overview(d: Diagnosis, patterns: pd.DataFrame) -> list[Any]:
         ]
     if len(d.timeline) > 1:
         blocks += [render("timeline", d), rate_over_time(d.timeline, word)]
-    return [*blocks, render("findings", d)]
+    return [*blocks, render("findings", d), render("review", d)]
 
 
 def details(d: Diagnosis, pattern: Any = None, variants: pd.DataFrame | None = None) -> list[Any]:

@@ -149,3 +149,18 @@ def test_an_unpriced_model_is_named(ws):
     )
     totals = ws.diagnose().totals
     assert (totals["priced"], totals["unpriced"]) == (1, ["in-house"])
+
+
+def test_a_version_is_not_blamed_for_the_week_that_it_came_out(text_ws):
+    runs = [
+        run(
+            f"Question {n}",
+            timestamp="2026-03-09" if n >= 200 else "2026-03-02",
+            version="new" if n >= 200 and n % 2 else "old",
+            region="south" if n % 4 < 2 else "north",
+            outcome="failure" if n >= 200 and n % 4 < 2 else "success",
+        )
+        for n in range(400)
+    ]
+    text_ws.load(runs)
+    assert text_ws.diagnose().affected.value.tolist() == ["south"]

@@ -174,14 +174,16 @@ def read_settings(path: Path) -> Settings:
 def edit_settings(text: str | None, changes: Mapping[str, Any]) -> str:
     """Return the text of a settings file, or of a new one, with changes made and comments kept."""
     document = tomlkit.parse(_template() if text is None else text)
-    checked = _validate({name: _plain(value) for name, value in changes.items()})
+    checked = _validate({name: _plain(name, value) for name, value in changes.items()})
     for name in changes:
         document[name] = msgspec.to_builtins(getattr(checked, name))
     return tomlkit.dumps(document)
 
 
-def _plain(value: Any) -> Any:
-    return str(value.resolve()) if isinstance(value, Path) else value
+def _plain(name: str, value: Any) -> Any:
+    """Spell a folder in full, since the workspace may be opened from anywhere."""
+    folder = name == "encoder" and isinstance(value, str) and Path(value).expanduser().is_dir()
+    return str(Path(value).expanduser().resolve()) if folder or isinstance(value, Path) else value
 
 
 def _validate(values: Mapping[str, Any]) -> Settings:

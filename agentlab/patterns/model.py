@@ -39,15 +39,21 @@ class Known(msgspec.Struct, omit_defaults=True):
     lost: bool = False  # the last fit no longer found it
 
 
+class Basis(msgspec.Struct, frozen=True):
+    """What patterns were made from: the traces, and hashes of the settings and of the problems."""
+
+    data: tuple[int, int] = (0, 0)  # the number of erasures, and the last span
+    settings: str = ""
+    problems: str = ""
+
+
 class History(msgspec.Struct):
     """All that is saved of a set of patterns, apart from its members. It holds no trace text."""
 
     recipe: Recipe
     known: dict[Level, dict[int, Known]]
     fitted_on: int = 0  # how many traces there were at the last fit from scratch
-    data: tuple[int, int] = (0, 0)  # the last span and the number of erasures, at the last update
-    settings: str = ""
-    problems: str = ""
+    basis: Basis = Basis()
 
 
 @dataclass

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from agentlab import judge
 from agentlab.features.encoder import encoder_identity
 from agentlab.patterns.fitting import fit_patterns
-from agentlab.patterns.model import Fit, History, Words
+from agentlab.patterns.model import Basis, Fit, History, Words
 from agentlab.patterns.recipe import Recipe
 from agentlab.store.engine import query
 from agentlab.store.files import replace_file
@@ -28,17 +28,21 @@ def workspace_patterns(
     """Bring a recipe's saved patterns up to date; by default, those that are active."""
     scope, recipe = scope.whole, recipe or active_recipe(scope)
     with scope.snapshot.store.alone("patterns"):
-        fit, now = _read(scope, recipe), _conditions(scope)
-        then = fit and (fit.history.data, fit.history.settings, fit.history.problems)
-        if fit and then == now and all(fit.words.values()) and not refit:
-            return fit
-        if then and refit is None and (then[1] != now[1] or (then[0] == now[0] and then != now)):
-            refit = True  # the same traces now mean something else
-        if fit and refit is False:
-            return fit_patterns(scope, recipe, fit, refit)  # only a look, so that new ones can form
-        fit = fit_patterns(scope, recipe, fit, refit)
-        if not then or then[0] <= now[0]:  # otherwise a newer fit is already saved
-            save(scope, fit)
+        fit, now = _read(scope, recipe), _basis(scope)
+        if fit is None:
+            fit = fit_patterns(scope, recipe)
+        else:
+            then = fit.history.basis
+            if then == now and all(fit.words.values()) and not refit:
+                return fit
+            if refit is False:  # not saved, so that these traces can still form new patterns
+                return fit_patterns(scope, recipe, fit, refit)
+            # The same traces may have come to mean something else.
+            changed = then.settings != now.settings or (then.data == now.data and then != now)
+            fit = fit_patterns(scope, recipe, fit, True if changed else refit)
+            if then.data > now.data:  # a newer fit is already saved
+                return fit
+        save(scope, fit)
         return fit
 
 
@@ -78,10 +82,10 @@ def activate(scope: Scope, recipe: Recipe) -> None:
 def save(scope: Scope, fit: Fit) -> None:
     """Store patterns of the whole workspace."""
     history, store = fit.history, scope.snapshot.store
-    history.data, history.settings, history.problems = _conditions(scope)
+    history.basis = _basis(scope)
     members_file, words_file = _files(scope, history.recipe)
     with store.writing():
-        if store.state()["erasures"] == history.data[1]:
+        if store.state()["erasures"] == history.basis.data[0]:
             write_table(members_file, fit.members.drop_columns("trace_id"), history)
             replace_file(words_file, msgspec.json.encode(fit.words))
 
@@ -124,13 +128,12 @@ def _settings(scope: Scope) -> str:
     return hashlib.sha256(spelled.encode()).hexdigest()[:12]
 
 
-def _conditions(scope: Scope) -> tuple[tuple[int, int], str, str]:
-    """Identify what patterns are made from: the traces, the settings and the decisive findings."""
+def _basis(scope: Scope) -> Basis:
     snapshot = scope.snapshot
     problems = query(
         "select coalesce(bit_xor(md5_number(trace_id || code)), 0)::text "
         "from (select distinct trace_id, code from found where decisive)",
         found=judge.findings(scope),
     )
-    data = (snapshot.versions["spans"].last_seq, snapshot.cache.erasures)
-    return data, _settings(scope), problems[0][0].as_py()
+    data = (snapshot.cache.erasures, snapshot.versions["spans"].last_seq)
+    return Basis(data, _settings(scope), problems[0][0].as_py())

@@ -7,7 +7,7 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
@@ -69,6 +69,7 @@ class Store:
             self.configure(changes or {})
         self.settings()
         self.key = bytes.fromhex((self.path / "key").read_text())
+        self.cache.mkdir(mode=0o700, exist_ok=True)
         self.database = connect(spill=self.cache / f"spill-{secrets.token_hex(4)}")
 
     @classmethod
@@ -137,8 +138,11 @@ class Store:
         """List the reports that were written anywhere in this folder."""
         trail = self.path / "audit.jsonl"
         lines = trail.read_text(encoding="utf-8").splitlines() if trail.exists() else []
-        entries = [json.loads(line) for line in lines if line.endswith("}")]
-        files = [Path(entry["file"]) for entry in entries if entry["action"] == "report"]
+        files = []
+        for line in lines:
+            with suppress(ValueError):  # a full disk can cut a line short
+                if (entry := json.loads(line))["action"] == "report":
+                    files.append(Path(entry["file"]))
         return [self.path / file for file in files if not file.is_absolute()]
 
     def _create(self) -> None:

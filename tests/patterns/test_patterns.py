@@ -292,3 +292,11 @@ def test_chinese_is_segmented_into_words():
         ["我要申请退款", "什么时候可以退款"],
     ]
     assert [found[0] for found in keywords(groups)] == ["保修期", "退款"]
+
+
+def test_patterns_are_saved_again_after_the_newest_traces_are_erased(shop):
+    shop.load(traffic(1, gift=10))
+    shop.patterns()
+    shop.forget("path = 'create_gift_card'")
+    shop.patterns()
+    assert files_with(shop.path, "Issues a refund")

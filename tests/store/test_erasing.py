@@ -89,3 +89,10 @@ def test_an_interrupted_erasure_is_finished_by_the_next_use(people, monkeypatch)
         people.forget("trace_id = 'gone-1'")
     assert len(al.Workspace(people.path)) == 1
     assert not files_with(people.path, "zebrafish")
+
+
+def test_a_torn_audit_line_does_not_stop_an_erasure(people):
+    with (people.path / "audit.jsonl").open("a") as trail:
+        trail.write('{"time": "20')
+    assert people.forget("trace_id = 'gone-1'") == 1
+    assert not files_with(people.path, "zebrafish")

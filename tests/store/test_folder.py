@@ -91,3 +91,9 @@ def test_a_broken_settings_file_is_named(ws):
     (ws.path / "agentlab.toml").write_text("workers = many")
     with pytest.raises(al.AgentlabError, match=r"agentlab\.toml.*line 1"):
         ws.traces()
+
+
+def test_an_encoders_folder_is_saved_in_full(tmp_path, monkeypatch):
+    (tmp_path / "model").mkdir()
+    monkeypatch.chdir(tmp_path)
+    assert al.Workspace("ws", encoder="model").settings.encoder == str(tmp_path / "model")

@@ -119,11 +119,19 @@ def rank_fixes(
     chosen: list[Fix] = []
     touched: set[str] = set()
 
-    def merit(candidate: Candidate) -> tuple[bool, bool, bool, int]:
+    found = judge.findings(scope)
+    sure = found.filter(found["decisive"]).to_pydict()
+    certain = set(zip(sure["trace_id"], sure["code"], strict=True))
+
+    def merit(candidate: Candidate) -> tuple[bool, bool, bool, int, bool]:
         """A pattern says only where to look, so it comes after what says what to change."""
+        finding = candidate.kind == "finding"
         proven = candidate.basis != "unproven"
-        leak = candidate.subject == _LEAK and proven
-        return leak, proven, candidate.kind != "pattern", len(candidate.failed - touched)
+        left = candidate.failed - touched
+        # A rule that is sure of all of its runs needs no statistics.
+        proven |= finding and all((one, candidate.subject) in certain for one in left)
+        leak = proven and candidate.subject == _LEAK
+        return leak, proven, candidate.kind != "pattern", len(left), finding
 
     while len(chosen) < most:
         # After the first, a fix that adds a single run is not worth a reader's time.

@@ -12,7 +12,7 @@ _MOST_POINTS = 20_000
 def pattern_map(points: pd.DataFrame) -> go.Figure:
     """Draw ``x`` and ``y``, coloured by ``name``. A large table is sampled, and says so."""
     shown = points.sample(_MOST_POINTS, random_state=0) if len(points) > _MOST_POINTS else points
-    colours = qualitative.Dark24
+    colours = [*qualitative.Bold[:10], "#8c564b", "#17becf"]
     clouds = [
         go.Scatter(
             x=cloud.x.to_numpy(),
@@ -22,7 +22,7 @@ def pattern_map(points: pd.DataFrame) -> go.Figure:
             marker={
                 "size": 4,
                 "opacity": 0.6,
-                "color": NEUTRAL if pd.isna(name) else colours[i % 24],
+                "color": NEUTRAL if pd.isna(name) else colours[i % len(colours)],
             },
             hovertext=[label(text, 80) for text in cloud.trace_id],
             hovertemplate="%{hovertext}",

@@ -13,15 +13,22 @@ from plotly.colors import sample_colorscale
 from agentlab.charts.style import FAILED, NEUTRAL, figure, rows_axis
 
 _MOST_ROWS = 10
-_MOST_EDGES = 30
+_MOST_EDGES = 24
 _OPTIONS = {
     "layout": {"randomSeed": 1},
-    "nodes": {"shape": "box", "margin": 8, "color": {"background": "#f2f4f7", "border": NEUTRAL}},
-    "edges": {
-        "font": {"size": 11, "align": "horizontal"},
-        "smooth": {"type": "curvedCW", "roundness": 0.15},
+    "nodes": {
+        "shape": "box",
+        "margin": 8,
+        "font": {"size": 18},
+        "color": {"background": "#f2f4f7", "border": NEUTRAL},
     },
-    "physics": {"solver": "repulsion", "repulsion": {"nodeDistance": 220, "springLength": 200}},
+    "edges": {
+        "font": {"size": 16, "background": "#fff", "strokeWidth": 0},
+        "smooth": {"type": "curvedCW", "roundness": 0.15},
+        "arrows": {"to": {"enabled": True, "scaleFactor": 0.6}},
+        "selfReference": {"size": 34, "angle": math.pi / 2, "renderBehindTheNode": False},
+    },
+    "physics": {"solver": "repulsion", "repulsion": {"nodeDistance": 260, "springLength": 240}},
     "interaction": {"zoomView": False},
 }
 
@@ -68,7 +75,7 @@ class PathGraph:
         self.network, self._word = network, word
 
     def to_html(self) -> str:
-        """Return a page with the thirty commonest edges, which needs no network."""
+        """Return a page with the commonest edges, which needs no network."""
         from pyvis.network import Network
 
         drawing = Network(directed=True, cdn_resources="in_line")
@@ -81,7 +88,7 @@ class PathGraph:
                 source,
                 target,
                 label=f"{edge['runs']:,}" + ("" if rate is None else f" · {rate:.0%}"),
-                width=1 + 6 * math.sqrt(edge["runs"] / edges[0][2]["runs"]),
+                width=1 + 4 * math.sqrt(edge["runs"] / edges[0][2]["runs"]),
                 color=NEUTRAL if rate is None else _colour(rate),
             )
         for node in drawing.nodes:

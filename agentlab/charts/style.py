@@ -7,7 +7,7 @@ from typing import Any
 import plotly.graph_objects as go
 
 FAILED, HEALTHY, NEUTRAL = "#d1432f", "#2f7fb8", "#98a2b3"
-_INK, _GRID = "#6b7482", "rgba(128, 136, 150, 0.18)"
+_INK, _GRID = "#757f8e", "rgba(128, 136, 150, 0.18)"
 
 
 def label(text: object, width: int = 52) -> str:

@@ -161,7 +161,7 @@ def _unique(options: list[list[str]]) -> list[str]:
 
 
 def _description(group: Traits) -> str:
-    path = " > ".join(group.path[:_LONGEST_PATH]) + " > …" * (len(group.path) > _LONGEST_PATH)
+    path = " > ".join(group.path[:_LONGEST_PATH]) + " and more" * (len(group.path) > _LONGEST_PATH)
     problems = [describe(code).phrase for code in _usual(group.problems)]
     parts = [
         f"Requests mention {listed([f'“{word}”' for word in group.words])}." * bool(group.words),

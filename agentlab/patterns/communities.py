@@ -42,9 +42,9 @@ def find_communities(space: Space, seed: int) -> Labels:
     # does is sharper, and a run belongs with those that did the same, whatever its request.
     by_topic = space.weights["topic"] >= 0.5
     labels = _leiden(nodes, seed, _NEARLY_BEST if by_topic else 1)
-    labels = _merged(
-        nodes, labels if by_topic else _sharpened(labels, space.kinds()[first[chosen]])
-    )
+    if space.weights["topic"] < 1:
+        labels = _sharpened(labels, space.kinds()[first[chosen]])
+    labels = _merged(nodes, labels)
     if len(chosen) < len(copies) or not by_topic:
         return space.nearest(unit(_sums(nodes, labels)))[0] + 1
     return np.asarray(labels[np.searchsorted(copies, point)] + 1)

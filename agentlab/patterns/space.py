@@ -1,6 +1,7 @@
 """One vector for each trace, such that similarity is a weighted sum of similarities."""
 
 import copy
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import pairwise
@@ -13,7 +14,7 @@ from scipy import sparse
 
 from agentlab.features.encoder import Vectors, unit
 from agentlab.features.vectors import TextVectors, blanked, request_encoder, request_vectors
-from agentlab.patterns.profiles import Behaviour, profile
+from agentlab.patterns.profiles import Behaviour, Profiles, profile
 from agentlab.store.scope import Scope
 
 Labels = NDArray[np.int64]
@@ -28,6 +29,8 @@ _MOST_SPELLED = 10_000
 # Runs that go wrong in the same way are one pattern, even where their paths differ a little.
 _PROBLEMS_DOMINATE = 9
 _INTENT = 5
+_ONE_PATH = 0.9
+_TOPIC_RAISED = 8
 _BLOCK = 50_000
 
 
@@ -37,6 +40,7 @@ class Space:
     def __init__(self, scope: Scope, weights: Mapping[str, float]) -> None:
         self.profiles = profile(scope)
         self.size = self.profiles.traces.num_rows
+        weights = _adjusted(weights, self.profiles)
         self._scope, self._topic_scale = scope, weights["topic"] ** 0.5
         texts = TextVectors(np.zeros(self.size, np.int64), np.zeros((1, 1), np.float32))
         if weights["topic"] and self.size:
@@ -126,6 +130,17 @@ class Space:
     @cached_property
     def _encode(self) -> Callable[[list[str]], Vectors]:
         return request_encoder(self._scope)
+
+
+def _adjusted(weights: Mapping[str, float], profiles: Profiles) -> Mapping[str, float]:
+    """Where nearly all runs take one path, as in a chatbot, their requests must tell them apart."""
+    paths: Counter[tuple[str, ...]] = Counter()
+    for behaviour, runs in zip(profiles.behaviours, np.bincount(profiles.behaviour), strict=True):
+        paths[behaviour.path] += int(runs)
+    if max(paths.values(), default=0) < _ONE_PATH * len(profiles.behaviour):
+        return weights
+    raised = {**weights, "topic": _TOPIC_RAISED * weights["topic"]}
+    return {part: weight / sum(raised.values()) for part, weight in raised.items()}
 
 
 def _lens(topics: Vectors, deeds: Vectors) -> Vectors:

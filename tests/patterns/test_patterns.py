@@ -300,3 +300,12 @@ def test_patterns_are_saved_again_after_the_newest_traces_are_erased(shop):
     shop.forget("path = 'create_gift_card'")
     shop.patterns()
     assert files_with(shop.path, "Issues a refund")
+
+
+@pytest.mark.parametrize("tools", [[], ["search_docs"]])
+def test_runs_that_all_take_one_path_are_told_apart_by_topic(text_ws, tools):
+    runs = traffic(cancel=40, refund=40, hours=40)
+    same = [run(one["messages"][0]["content"], tools, id=one["id"]) for one in runs]
+    text_ws.load(same + traffic(gift=6))
+    found = by_kind(text_ws.patterns())
+    assert sum(map(len, found.values())) == len(set().union(*found.values())) == 4

@@ -17,7 +17,8 @@ _SMALL_TALK = frozenset(
     """hi hello hey thanks thank yes okay ok sure sorry like want need help just know let make way
     tell great appreciate assistance proceed think did does really good got able possible look
     right actually understand try wondering quick question regards dear morning afternoon evening
-    你好 您好 请问 谢谢 一下 麻烦 问题 可以 需要 知道 帮忙 没有 多谢 感谢 告诉 客服 我要 我想""".split()  # noqa: SIM905
+    你好 您好 请问 谢谢 一下 麻烦 问题 可以 需要 知道 帮忙 没有 多谢 感谢
+    告诉 客服 我要 我想""".split()  # noqa: SIM905
 )
 
 

@@ -130,14 +130,14 @@ def test_a_bad_span_does_not_cost_its_neighbours(loaded, bad):
     [
         (b"", "empty"),
         (BOM + b" \n", "empty"),
-        (gzip.compress(b""), "empty"),
+        (gzip.compress(b"", mtime=0), "empty"),
         (b"[]", "empty"),
         (b'{"resourceSpans": []}', "no traces"),
         (b"Dear team\nit works.\n", "not a trace format"),
         (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "not a trace format"),
         (b'{"a": 1}\n{"a": 2}\n', "not a trace format"),
         (b'{"messages": [', "line 1: not valid JSON"),
-        (gzip.compress(LINES)[:15], "gzip"),
+        (gzip.compress(LINES, mtime=0)[:15], "gzip"),
     ],
 )
 def test_a_file_with_nothing_to_load_gets_one_sentence(loaded, saved, data, words):

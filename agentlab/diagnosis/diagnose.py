@@ -14,7 +14,6 @@ from agentlab.diagnosis.departures import departures
 from agentlab.diagnosis.examples import Example, to_review, typical_runs
 from agentlab.diagnosis.fixes import Fix, rank_fixes
 from agentlab.diagnosis.paths import quality_decay
-from agentlab.features.codes import describe
 from agentlab.patterns.saved import workspace_patterns
 from agentlab.store.frames import to_frame
 from agentlab.store.scope import Scope
@@ -86,8 +85,6 @@ def diagnose(scope: Scope) -> Diagnosis:
     # Where rules flagged the runs, the rule already says what went wrong.
     labelled = runs if outcomes.source == "label" else runs.slice(0, 0)
     compared, departed = departures(scope, labelled, everyone)
-    findings = to_frame(judge.finding_summary(scope))
-    checks = scope.snapshot.settings.checks
     return Diagnosis(
         source=outcomes.source,
         totals=rate_of(runs) | _usage(scope, runs),
@@ -95,7 +92,7 @@ def diagnose(scope: Scope) -> Diagnosis:
         actions=by_action(scope, runs),
         timeline=by_period(scope, runs),
         affected=_affected(facts, gaps, runs),
-        findings=findings.assign(title=[describe(code, checks).title for code in findings.code]),
+        findings=to_frame(judge.finding_summary(scope)),
         contrast=wider,
         contrasted_with="these" if wider is gaps else "workspace",
         decay=quality_decay(scope),

@@ -10,8 +10,9 @@ from agentlab.features.questions import asked_again
 from agentlab.features.run import SEALED
 from agentlab.features.scores import SIGNALS
 from agentlab.features.sealed import Seal
-from agentlab.features.stage import MANNER, examine, to_table
+from agentlab.features.stage import MANNER, examine
 from agentlab.settings import Settings
+from agentlab.store.engine import to_table
 
 _SCHEMA = pa.schema(
     [

@@ -19,6 +19,7 @@ from agentlab.features.terms import figures, identifiers, quote, terms
 from agentlab.loaders.workers import no_collection, ordered_map
 from agentlab.settings import Settings
 from agentlab.store.cache import Tables
+from agentlab.store.engine import to_table
 from agentlab.store.scope import Scope
 
 _TEXT, _FLAG, _COUNT = pa.string(), pa.bool_(), pa.int32()
@@ -113,11 +114,6 @@ def examined(scope: Scope) -> dict[str, pa.Table]:
 
     key = {k: v for k, v in msgspec.structs.asdict(settings).items() if k not in _UNUSED_SETTINGS}
     return scope.whole.per_trace("signals", key, compute)
-
-
-def to_table(rows: Sequence[Sequence[Any]], schema: pa.Schema) -> pa.Table:
-    """Make a table from rows."""
-    return pa.table(list(zip(*rows, strict=True)), schema=schema) if rows else schema.empty_table()
 
 
 def found_row(run: Run, finding: Finding) -> tuple[Any, ...]:

@@ -10,12 +10,12 @@ from agentlab.features.peers import peer_tables, peers_key
 from agentlab.features.questions import asked_again
 from agentlab.features.roles import tool_roles
 from agentlab.features.scores import SIGNALS
-from agentlab.features.stage import FOUND, examined, to_table
+from agentlab.features.stage import FOUND, examined
 from agentlab.judge.checks import checks_key, run_checks
 from agentlab.judge.risk import judge_runs
 from agentlab.settings import Check
 from agentlab.store.cache import Tables
-from agentlab.store.engine import query
+from agentlab.store.engine import query, to_table
 from agentlab.store.scope import Scope
 
 # A rule sees one trace, so what depends on the tools' roles or on the other runs is settled here.

@@ -17,12 +17,12 @@ from agentlab.features.codes import CHECK_PREFIX
 from agentlab.features.reading import inputs, read_runs
 from agentlab.features.rules.tools import validator, violation
 from agentlab.features.run import Finding, Run, Step, parse
-from agentlab.features.stage import FOUND, found_row, to_table
+from agentlab.features.stage import FOUND, found_row
 from agentlab.features.terms import quote
 from agentlab.judge.saving import read_table, remove_unused, save_function, save_table
 from agentlab.settings import Check, Settings
 from agentlab.store.cache import Tables
-from agentlab.store.engine import literal, names_in
+from agentlab.store.engine import cause_of, literal, names_in, to_table
 from agentlab.store.filters import Filter
 from agentlab.store.folder import Store
 from agentlab.store.frames import to_frame
@@ -94,7 +94,7 @@ def run_check(scope: Scope, name: str, check: Check) -> pa.Table:
             return _by_function(scope, name, check, chosen, tables)
         found = _by_rule(scope.among(chosen), check, tables)
     except (duckdb.ProgrammingError, duckdb.DataError, ValueError, AgentlabError) as error:
-        raise _broken(name, " ".join(str(error).split("\n\nLINE")[0].split())) from error
+        raise _broken(name, cause_of(error)) from error
     found = found.append_column("code", pa.repeat(CHECK_PREFIX + name, len(found)))
     return found.append_column("firm", pa.repeat(True, len(found))).select(FOUND.names).cast(FOUND)
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 from agentlab.errors import AgentlabError
 from agentlab.patterns.recipe import Recipe
 from agentlab.patterns.space import Labels
+from agentlab.store.engine import to_table
 
 Level = Literal["fine", "broad"]
 #: For each level and id, the generated name and description.
@@ -104,11 +105,7 @@ class Fit:
             rows.append(
                 (number, one.name or name, description, broad, one.stability, one.split_from)
             )
-        return (
-            pa.table(list(zip(*rows, strict=True)), _NAMED.names).cast(_NAMED)
-            if rows
-            else _NAMED.empty_table()
-        )
+        return to_table(rows, _NAMED)
 
     def find(self, level: Level, pattern: int | str) -> int:
         """Return the id of a pattern, given its id or its name."""

@@ -11,6 +11,7 @@ from agentlab.patterns.keywords import keywords
 from agentlab.patterns.phrases import does, does_all, listed, sentence_case, subjects
 from agentlab.patterns.profiles import Behaviour, Profiles
 from agentlab.patterns.space import Labels
+from agentlab.store.assembly import PATH_SEPARATOR
 
 _USUAL = 0.55  # a name says only what is true of more than this share of the group
 _TEXTS_READ = 120
@@ -117,7 +118,7 @@ def _names(
     for count in (2, 3):
         if words:
             yield f"{deed}{trouble}: {', '.join(words[:count])}"
-    route = " > ".join(group.path[:_LONGEST_PATH])
+    route = PATH_SEPARATOR.join(group.path[:_LONGEST_PATH])
     yield f"{deed}{trouble}" + f" ({route})" * bool(route)
 
 
@@ -161,7 +162,9 @@ def _unique(options: list[list[str]]) -> list[str]:
 
 
 def _description(group: Traits) -> str:
-    path = " > ".join(group.path[:_LONGEST_PATH]) + " and more" * (len(group.path) > _LONGEST_PATH)
+    path = PATH_SEPARATOR.join(group.path[:_LONGEST_PATH]) + " and more" * (
+        len(group.path) > _LONGEST_PATH
+    )
     problems = [describe(code).phrase for code in _usual(group.problems)]
     parts = [
         f"Requests mention {listed([f'“{word}”' for word in group.words])}." * bool(group.words),

@@ -2,7 +2,7 @@
 
 import glob
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
@@ -42,6 +42,16 @@ def query(sql: str, /, **tables: Any) -> pa.Table:
         for name, table in tables.items():
             cursor.register(name, table)
         return cursor.sql(sql).to_arrow_table()
+
+
+def to_table(rows: Sequence[Sequence[Any]], schema: pa.Schema) -> pa.Table:
+    """Make a table from rows."""
+    return pa.table(list(zip(*rows, strict=True)), schema=schema) if rows else schema.empty_table()
+
+
+def cause_of(error: Exception) -> str:
+    """Put DuckDB's message on one line, without its quotation of our own SQL."""
+    return " ".join(str(error).split("\n\nLINE")[0].split())
 
 
 def literal(text: str) -> str:

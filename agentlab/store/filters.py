@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from agentlab.errors import AgentlabError
 from agentlab.loaders.values import microseconds
-from agentlab.store.engine import parquet
+from agentlab.store.engine import cause_of, parquet
 
 
 @dataclass(frozen=True)
@@ -70,8 +70,7 @@ def instant(name: str, value: object) -> datetime | None:
 
 def bad_condition(condition: str, error: Exception) -> AgentlabError:
     """Explain why DuckDB refused a condition."""
-    cause = " ".join(str(error).split("\n\nLINE")[0].split())
     return AgentlabError(
-        f"Cannot select by {condition!r}: {cause}. Write a SQL condition on the columns of "
-        "traces(), such as \"version = 'v2' and tags['channel'] = 'web'\"."
+        f"Cannot select by {condition!r}: {cause_of(error)}. Write a SQL condition on the "
+        "columns of traces(), such as \"version = 'v2' and tags['channel'] = 'web'\"."
     )

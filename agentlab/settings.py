@@ -106,6 +106,19 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
         Meta(description="Failure rates use your labels once they cover this share of the runs."),
     ] = 0.5
 
+    what_if_url: Annotated[
+        str,
+        Meta(
+            description="The base URL of an OpenAI-compatible endpoint, to which the replay may "
+            "resend a model step. The key comes from the environment's AGENTLAB_WHAT_IF_KEY."
+        ),
+    ] = ""
+
+    failure_modes: Annotated[
+        tuple[str, ...],
+        Meta(description="TOML files of your own failure modes, each with its advice."),
+    ] = ()
+
     step_limit: Annotated[
         int,
         Meta(

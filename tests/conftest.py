@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -48,3 +49,22 @@ def ws(tmp_path):
 @pytest.fixture
 def text_ws(tmp_path, tiny_encoder):
     return al.Workspace(tmp_path / "workspace", encoder=tiny_encoder)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    chromium = shutil.which("chromium") or shutil.which("google-chrome")
+    if not chromium and not os.environ.get("CI"):
+        pytest.skip("install Chromium to run the browser tests")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium or "chromium")
+        yield browser
+        browser.close()
+
+
+@pytest.fixture(scope="module")
+def page(browser):
+    """A tab with no network."""
+    return browser.new_page(offline=True)

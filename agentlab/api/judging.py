@@ -1,24 +1,21 @@
 """The questions about what went wrong, which any set of traces answers."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
-from typing import Any, ClassVar, Literal, TypeVar
+from typing import Any, ClassVar, Literal
 
 import pandas as pd
 
 from agentlab import judge
+from agentlab.api.asking import Asking
 from agentlab.errors import AgentlabError
 from agentlab.judge.assessment import COLUMNS
 from agentlab.judge.checks import add_check, remove_check
 from agentlab.judge.comparison import compare_with_peers
 from agentlab.judge.verdicts import Source
-from agentlab.store.folder import Store
 from agentlab.store.frames import to_frame
-from agentlab.store.scope import Scope, View
-
-_T = TypeVar("_T")
+from agentlab.store.scope import View
 
 VIEWS = {
     "signals": View(judge.signals, (*COLUMNS, "verdict", "verdict_source")),
@@ -104,13 +101,8 @@ def _short(value: Any) -> Any:
     return f"{value[:200]}…" if isinstance(value, str) and len(value) > 200 else value
 
 
-class Judging(ABC):
+class Judging(Asking):
     """Signals, findings and suspects."""
-
-    _store: Store
-
-    @abstractmethod
-    def _ask(self, question: Callable[[Scope], _T]) -> _T: ...
 
     def signals(self) -> pd.DataFrame:
         """Return one row for each trace: its scores, ``risk`` and ``verdict``.

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from agentlab import judge
 from agentlab.api.selection import Selection
+from agentlab.api.viewing import Exploring
 from agentlab.diagnosis.breakdown import pattern_table
 from agentlab.diagnosis.changes import pattern_changes
 from agentlab.patterns import saved
@@ -51,7 +52,7 @@ class _Shared:
     assigner: Assigner | None = None
 
 
-class Patterns:
+class Patterns(Exploring):
     """Named groups of traces, at a fine level; :attr:`broad` merges them into a dozen or fewer.
 
     Examples

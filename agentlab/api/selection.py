@@ -1,15 +1,18 @@
 """Some of a workspace's traces, and the questions that can be asked of them."""
 
-import os
 from collections.abc import Callable, Mapping
 from datetime import date, datetime
-from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 import duckdb
 import pandas as pd
 
+from agentlab.api.comparing import Comparing
 from agentlab.api.judging import VIEWS, Judging
+from agentlab.api.modelling import Modelling
+from agentlab.api.monitoring import Monitoring
+from agentlab.api.publishing import Publishing
+from agentlab.api.viewing import Viewing
 from agentlab.errors import AgentlabError
 from agentlab.features.roles import tool_roles
 from agentlab.patterns import saved
@@ -37,7 +40,7 @@ _VIEWS = VIEWS | {
 _ATTEMPTS = 4
 
 
-class Selection(Judging):
+class Selection(Judging, Modelling, Monitoring, Comparing, Viewing, Publishing):
     """The traces of a workspace that pass a filter. It follows later loads and labels."""
 
     def __init__(self, store: Store, filter: Filter) -> None:
@@ -179,33 +182,6 @@ class Selection(Judging):
         from agentlab.diagnosis.diagnose import diagnose
 
         return Diagnosis(**vars(self._ask(diagnose)), _ask=self._ask)
-
-    def report(
-        self,
-        path: str | os.PathLike[str] | None = None,
-        *,
-        template: str | Path = "diagnosis",
-        title: str | None = None,
-    ) -> Path:
-        """Write a report on these traces: one HTML file that opens with no network.
-
-        Parameters
-        ----------
-        path
-            By default, a dated file in the workspace's ``reports`` folder.
-        template
-            A built-in template's name, or the path of a notebook of your own.
-        title
-            The heading; by default, the workspace's name.
-
-        Examples
-        --------
-        >>> ws.between("2026-03-01", "2026-03-08").report("week.html")
-        """
-        from agentlab.api.reporting import write_report
-
-        file = None if path is None else Path(path)
-        return self._ask(lambda scope: write_report(scope, file, template, title))
 
     def __len__(self) -> int:
         return self._ask(Scope.count)

@@ -7,13 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from agentlab import loaders
+from agentlab.api.active import Active
 from agentlab.api.judging import Checking
-from agentlab.api.patterns import Patterns
 from agentlab.api.selection import Selection
 from agentlab.api.summary import LoadSummary
 from agentlab.errors import AgentlabError
 from agentlab.features.textless import without_text
-from agentlab.patterns import saved
 from agentlab.settings import Settings
 from agentlab.store.erasing import erase
 from agentlab.store.filters import Filter
@@ -21,7 +20,7 @@ from agentlab.store.folder import Store, is_workspace
 from agentlab.store.writing import write, write_labels
 
 
-class Workspace(Selection, Checking):
+class Workspace(Active, Checking):
     """A folder of traces, which notebooks, loaders and scheduled reports may use at once.
 
     Parameters
@@ -104,22 +103,6 @@ class Workspace(Selection, Checking):
                 f"such as {unknown[0]!r}. Load those traces and label again.",
                 stacklevel=2,
             )
-
-    @property
-    def active_patterns(self) -> Patterns:
-        """The behaviour patterns that reports and SQL use: the last fitted, or given to ``use``."""
-        return Patterns._of(self, self._ask(saved.workspace_patterns), True)
-
-    def use(self, result: Patterns) -> None:
-        """Save the patterns of a selection as this workspace's, in place of those that it had.
-
-        Examples
-        --------
-        >>> ws.use(ws.between("2026-03-01", "2026-03-08").patterns())
-        """
-        if not isinstance(result, Patterns) or result._selection._store.path != self.path:
-            raise AgentlabError("use() takes the result of patterns() on this workspace's traces.")
-        self._ask(lambda scope: saved.adopt(scope, result._shared.fit))
 
     def forget(self, where: str) -> int:
         """Erase the traces that meet a condition, for good, and return their number.

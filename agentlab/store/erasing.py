@@ -69,7 +69,7 @@ def finish_erasing(store: Store) -> None:
         marked = _marked(store, "messages", "message_id")
         store.messages.erase(pa.concat_tables([unused, marked]).group_by("seq").aggregate([]))
         store.set_state(erasures=store.state()["erasures"] + 1)
-        for folder in (store.cache, store.reports):
+        for folder in (store.cache, store.reports, store.models):
             if folder.exists():
                 shutil.rmtree(folder)
         for report in store.reports_inside():

@@ -58,6 +58,9 @@ class Store:
         self.cache = self.path / "cache"
         self.patterns = self.path / "patterns"
         self.reports = self.path / "reports"
+        # A workspace may share its folder with its user's files, so the name is not a common one.
+        self.kept = self.path / "agentlab-state"
+        self.models = self.kept / "models"
         self._settings_file = self.path / "agentlab.toml"
         self._lock = FileLock(self.path / ".lock", mode=0o600)
         self._job_locks: dict[str, BaseFileLock] = {}

@@ -1,7 +1,5 @@
 import json
-import os
 import re
-import shutil
 
 import nbformat
 import papermill
@@ -12,19 +10,6 @@ import agentlab as al
 from agentlab.reports.runner import NOTEBOOKS
 
 MARKUP = "</script><script>window.hacked=1</script><img src=x onerror='window.hacked=1'>{{7*7}}"
-
-
-@pytest.fixture(scope="module")
-def page():
-    from playwright.sync_api import sync_playwright
-
-    chromium = shutil.which("chromium") or shutil.which("google-chrome")
-    if not chromium and not os.environ.get("CI"):
-        pytest.skip("install Chromium to run the browser tests")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium or "chromium")
-        yield browser.new_page(offline=True)
-        browser.close()
 
 
 def open_report(page, path):

@@ -1,0 +1,7 @@
+"""Training a model."""
+
+from agentlab.api.asking import Asking
+
+
+class Modelling(Asking):
+    """Training a model."""

@@ -1,0 +1,1 @@
+"""Sending an agent's spans to a workspace."""

@@ -1,0 +1,38 @@
+"""The ``agentlab`` command."""
+
+import atexit
+import gc
+import sys
+
+import typer
+
+from agentlab.cli import alerts, lab, receive, reports, traces, train
+from agentlab.errors import AgentlabError
+
+app = typer.Typer(
+    help="Find the runs of an AI agent that went wrong, and what to fix first.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(lab.lab)
+for command in (
+    *(reports.demo, traces.load, reports.report, train.train),
+    *(alerts.alerts, receive.receive, traces.forget),
+):
+    app.command()(command)
+
+
+def main() -> None:
+    """Run the command line. A user's mistake ends in one sentence, not a traceback."""
+    # Importing torch and its kin makes millions of objects that the collector would walk for
+    # nothing, both as they appear and at exit.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    # jsonschema would spend over a second building a grammar for IRIs, which notebooks do not use.
+    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
+    try:
+        app()
+    except AgentlabError as error:
+        sys.exit(f"agentlab: {error}")

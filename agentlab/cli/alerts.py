@@ -1,0 +1,5 @@
+"""The command that checks for alerts."""
+
+
+def alerts() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""The command that receives live traces."""
+
+
+def receive() -> None:
+    raise NotImplementedError

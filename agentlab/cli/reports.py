@@ -1,0 +1,48 @@
+"""The commands that write a report."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from agentlab.cli.common import Encoder, Fields, load_into, open_workspace
+
+_Output = Annotated[Path, Option("--output", "-o", help="The HTML file to write.")]
+
+
+def demo(
+    output: _Output = Path("report.html"),
+    traces: Annotated[int, Option(min=1, help="How many traces to simulate.")] = 5000,
+    workspace: Annotated[Path | None, Option(help="Keep the traces in this workspace.")] = None,
+    encoder: Encoder = None,
+) -> None:
+    """Simulate two weeks of a shop's support agent, and write a report on them."""
+    from agentlab.simulate import generate
+
+    ws = open_workspace(workspace, encoder)
+    load_into(ws, (trace.request for trace in generate(traces=traces)))
+    print(f"Wrote {ws.report(output, title='Shop support agent (simulated traffic)')}")
+
+
+def report(
+    source: Annotated[str, Argument(help="A workspace; or a file, folder or glob of traces.")],
+    output: _Output = Path("report.html"),
+    where: Annotated[str | None, Option(help="A SQL condition on the traces to cover.")] = None,
+    title: Annotated[str | None, Option(help="The report's heading.")] = None,
+    template: Annotated[str, Option(help="A built-in template, or a notebook.")] = "diagnosis",
+    field: Fields = None,
+    encoder: Encoder = None,
+) -> None:
+    """Write a report: one HTML file that opens with no network."""
+    from agentlab.reports.runner import check_output, find_template
+    from agentlab.store.folder import is_workspace
+
+    check_output(output)
+    find_template(template)
+    stored = is_workspace(Path(source).expanduser())
+    ws = open_workspace(Path(source) if stored else None, encoder)
+    if not stored:
+        load_into(ws, source, field)
+    traces = ws.where(where) if where else ws
+    title = title or Path(source).resolve().name
+    print(f"Wrote {traces.report(output, template=template, title=title)}")

@@ -1,0 +1,5 @@
+"""The command that trains a model."""
+
+
+def train() -> None:
+    raise NotImplementedError

@@ -1,0 +1,1 @@
+"""Trace graphs, PathGNN, training and attribution."""

@@ -1,0 +1,1 @@
+"""The replay, the explorer and the run browser."""

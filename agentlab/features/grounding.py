@@ -113,7 +113,7 @@ def _reply(step: Step, text: str, known: set[str], weight: float) -> Reply:
         if not (lacking := found & missing):
             continue
         if (new := figures(lacking)) and _SUM.search(sentence):
-            lacking -= _calculated(new, known)
+            lacking -= calculated(new, known)
         stated.update(figures(lacking))
         # Chinese has about twice the terms for the same content.
         share = len(lacking) / (len(found - DISCOURSE) + _SHORT * (2 - sentence.isascii()))
@@ -122,7 +122,7 @@ def _reply(step: Step, text: str, known: set[str], weight: float) -> Reply:
     return Reply(step, text, claim, weight * most, frozenset(stated))
 
 
-def _calculated(new: list[str], known: set[str]) -> set[str]:
+def calculated(new: list[str], known: set[str]) -> set[str]:
     """Return the amounts that are the sum of two known ones, or their difference."""
     if len(known) > 20 * _MOST_NUMBERS:
         return set()
@@ -135,6 +135,11 @@ def _calculated(new: list[str], known: set[str]) -> set[str]:
         for term, value in wanted.items()
         if any(value + other in amounts or value - other in amounts for other in amounts)
     }
+
+
+def could_be_counted(term: str) -> bool:
+    """Small whole numbers are mostly counts, list numbers, months and hours."""
+    return term[0] == "#" and len(term) <= 3 and term[1:].isdigit() and int(term[1:]) <= 12
 
 
 def _cents(term: str) -> int:

@@ -1,6 +1,7 @@
 """The work that is done once for each trace, and needs no other."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain, islice
 from typing import Any
 
@@ -21,6 +22,8 @@ from agentlab.settings import Settings
 from agentlab.store.cache import Tables
 from agentlab.store.engine import to_table
 from agentlab.store.scope import Scope
+
+_Work = Callable[[pa.Table, pa.Table, pa.Table, Settings], Tables]
 
 _TEXT, _FLAG, _COUNT = pa.string(), pa.bool_(), pa.int32()
 _HASHES = pa.list_(pa.uint32())
@@ -104,16 +107,21 @@ def examine(traces: pa.Table, steps: pa.Table, messages: pa.Table, settings: Set
 
 def examined(scope: Scope) -> dict[str, pa.Table]:
     """Return :func:`examine`'s tables for the whole workspace, in no particular order."""
-    settings = scope.snapshot.settings
+    settings = msgspec.structs.asdict(scope.snapshot.settings)
+    key = {name: value for name, value in settings.items() if name not in _UNUSED_SETTINGS}
+    return each_trace(scope, "signals", key, examine)
+
+
+def each_trace(scope: Scope, name: str, key: object, function: _Work) -> dict[str, pa.Table]:
+    """Apply a function of whole traces to all that are new to it, on workers if they are many."""
 
     def compute(scopes: Iterable[Scope]) -> Iterator[Tables]:
         work = (inputs(piece) for chunk in scopes for piece in _pieces(chunk))
         first = list(islice(work, _WORTH_WORKERS))
-        workers = settings.workers if len(first) == _WORTH_WORKERS else 1
-        return ordered_map(_examine, chain(first, work), workers=workers)
+        workers = scope.snapshot.settings.workers if len(first) == _WORTH_WORKERS else 1
+        return ordered_map(partial(_apply, function), chain(first, work), workers=workers)
 
-    key = {k: v for k, v in msgspec.structs.asdict(settings).items() if k not in _UNUSED_SETTINGS}
-    return scope.whole.per_trace("signals", key, compute)
+    return scope.whole.per_trace(name, key, compute)
 
 
 def found_row(run: Run, finding: Finding) -> tuple[Any, ...]:
@@ -130,9 +138,9 @@ def _pieces(chunk: Scope) -> Iterator[Scope]:
     return (chunk.among(ids[at : at + _PIECE]) for at in range(0, max(1, len(ids)), _PIECE))
 
 
-def _examine(given: Inputs) -> Tables:
+def _apply(function: _Work, given: Inputs) -> Tables:
     with no_collection():
-        return examine(*given)
+        return function(*given)
 
 
 def _findings(run: Run, support: Support) -> Iterator[Finding]:
@@ -147,7 +155,7 @@ def _about(run: Run) -> tuple[Any, ...]:
     return (
         *(run.trace_id, run.conversation_id, run.steps[0].began, end.step_id, end.position),
         *(intent(run), run.supplied.get("decision_path"), quote(run.said) if run.said else None),
-        *(_hashes(said), _hashes(figures(said))),
+        *(hashes(said), hashes(figures(said))),
     )
 
 
@@ -166,7 +174,7 @@ def _request(run: Run) -> tuple[Any, ...]:
     found, supplied = run.request_terms, run.supplied.get("input_fingerprint")
     key = supplied or (run.request and xxh64_hexdigest(run.request.encode()))
     stated = figures(found)
-    return run.trace_id, key, supplied, *map(_hashes, (found, stated, identifiers(stated)))
+    return run.trace_id, key, supplied, *map(hashes, (found, stated, identifiers(stated)))
 
 
 def _acts(run: Run) -> Iterator[tuple[Any, ...]]:
@@ -176,9 +184,10 @@ def _acts(run: Run) -> Iterator[tuple[Any, ...]]:
         yield (
             *(run.trace_id, step.step_id, step.position, step.name or step.kind),
             *(step.status == "ok" and not step.failed, step.empty),
-            *(_hashes(given), _hashes(identifiers(given)), result, quote(step.input)),
+            *(hashes(given), hashes(identifiers(given)), result, quote(step.input)),
         )
 
 
-def _hashes(found: Iterable[str]) -> list[int]:
+def hashes(found: Iterable[str]) -> list[int]:
+    """Hash terms, alike in every process."""
     return list(map(xxh32_intdigest, map(str.encode, found)))

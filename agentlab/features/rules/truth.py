@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from agentlab.features import lexicon
-from agentlab.features.grounding import Support
+from agentlab.features.grounding import Support, could_be_counted
 from agentlab.features.rules.dialogue import sentence_with
 from agentlab.features.rules.tools import is_irrelevant
 from agentlab.features.run import Finding, Run, Step
@@ -27,7 +27,7 @@ def unsupported_claims(run: Run, support: Support) -> Iterator[Finding]:
     if not support.checkable:
         return
     for reply in support.replies:
-        if stated := {term for term in reply.figures if not _could_be_counted(term)}:
+        if stated := {term for term in reply.figures if not could_be_counted(term)}:
             claim = max(sentences(reply.text), key=lambda sentence: len(terms(sentence) & stated))
             evidence = f"No source has {spelled(stated, claim)}, in {quote(claim)}"
         elif reply.share >= _UNSUPPORTED and reply.step is run.final:
@@ -39,11 +39,6 @@ def unsupported_claims(run: Run, support: Support) -> Iterator[Finding]:
         )
         code = "logic.invented_answer" if invented else "logic.unsupported_claim"
         yield Finding(reply.step, code, evidence, bool(invented))
-
-
-def _could_be_counted(term: str) -> bool:
-    """Small whole numbers are mostly counts, list numbers, months and hours."""
-    return term[0] == "#" and len(term) <= 3 and term[1:].isdigit() and int(term[1:]) <= 12
 
 
 def _had_nothing(run: Run) -> bool:

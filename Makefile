@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+FRONTEND := agentlab/widgets/frontend
 # Tests on public data skip without it; docs/benchmarks.md says what the folder holds.
 export AGENTLAB_DATA ?= $(abspath $(wildcard ../shared))
 
-.PHONY: demo lab test lint install
+.PHONY: demo lab test lint widgets install
 
 demo: install
 	$(BIN)/agentlab demo -o report.html
@@ -14,11 +15,20 @@ lab: install
 test: install
 	$(BIN)/pytest -q -n 2
 
-lint: install
+lint: install $(FRONTEND)/node_modules
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	npm --prefix $(FRONTEND) run --silent check
+
+# Only this and lint need Node, since the bundle is committed.
+widgets: $(FRONTEND)/node_modules
+	npm --prefix $(FRONTEND) run --silent build
+
+$(FRONTEND)/node_modules: $(FRONTEND)/package-lock.json
+	npm --prefix $(FRONTEND) ci --ignore-scripts --no-audit --no-fund
+	touch $@
 
 install: .venv/.installed
 

@@ -1,1 +1,1 @@
-"""The replay, the explorer and the run browser."""
+"""The replay, the explorer and the run browser. frontend/ is the source of static/."""

@@ -1,0 +1,144 @@
+import { Graph as Network, layout } from "@dagrejs/dagre";
+import { useMemo, useRef } from "preact/hooks";
+import { count, stepName, whole } from "../format";
+import { useKeepInView, useSize } from "../hooks";
+import { Icon, KindIcon } from "../ui";
+import { troubled, type Node, type Outline } from "./outline";
+import type { Scene } from "./Replay";
+
+const MOST_BOXES = 40;
+const MOST_ARROWS = 120;
+const HEIGHT = 32;
+
+type Point = { x: number; y: number };
+
+const nameOf = ({ step }: Node) =>
+  step.kind === "llm" && !step.in_tool
+    ? step.model
+      ? "Reply"
+      : (step.name ?? "Reply")
+    : stepName(step);
+
+/** One box for each thing that the run does, and an arrow for each way that it goes on. */
+function draw(tree: Outline) {
+  const acts = (node: Node) =>
+    troubled(node) || (node.step.kind === "llm" ? node.step.output : node.step.kind !== "other");
+  const nodes = tree.steps.some(acts) ? tree.steps.filter(acts) : tree.steps;
+  const keyOf = (node: Node) => `${node.step.kind} ${nameOf(node)}`;
+  const groups = Map.groupBy(nodes, keyOf);
+  const boxes = [...groups].slice(0, MOST_BOXES);
+  const network = new Network().setGraph({
+    ranksep: 30,
+    nodesep: 18,
+    edgesep: 14,
+    marginx: 16,
+    marginy: 16,
+  });
+  for (const [key, [first, ...rest]] of boxes) {
+    const letters = [...nameOf(first)].reduce(
+      (sum, letter) => sum + (letter > "\u2e80" ? 13 : 7),
+      0,
+    );
+    const extras = (rest.length ? 34 : 0) + ([first, ...rest].some(troubled) ? 20 : 0);
+    network.setNode(key, { width: Math.min(letters, 170) + 52 + extras, height: HEIGHT });
+  }
+  // Calls made in parallel all follow what came before them, and all lead to what comes next.
+  let [before, stage]: Node[][] = [[], []];
+  for (const node of nodes.filter((node) => network.hasNode(keyOf(node)))) {
+    if (node.step.parallel == null || node.step.parallel !== stage[0]?.step.parallel)
+      [before, stage] = [stage, []];
+    stage.push(node);
+    for (const from of new Set(before.map(keyOf))) {
+      const times = (network.edge(from, keyOf(node))?.weight ?? 0) + 1;
+      if (from !== keyOf(node) && (times > 1 || network.edgeCount() < MOST_ARROWS))
+        network.setEdge(from, keyOf(node), { weight: times });
+    }
+  }
+  layout(network);
+  return { network, boxes, cut: groups.size > MOST_BOXES || network.edgeCount() >= MOST_ARROWS };
+}
+
+/** A smooth line near the points, from the first to the last. */
+function curve(points: Point[]) {
+  const bends = points.slice(1, -1).map((point, i) => {
+    const next = points[i + 2];
+    const share = i === points.length - 3 ? 1 : 0.5;
+    return `Q${point.x},${point.y} ${point.x + share * (next.x - point.x)},${point.y + share * (next.y - point.y)}`;
+  });
+  return `M${points[0].x},${points[0].y}${bends.join("")}`;
+}
+
+function head([from, to]: Point[]) {
+  const degrees = (Math.atan2(to.y - from.y, to.x - from.x) * 180) / Math.PI;
+  return `translate(${to.x},${to.y}) rotate(${degrees})`;
+}
+
+export function Graph({ scene: { tree, current, later, select } }: { scene: Scene }) {
+  const { network, boxes, cut } = useMemo(() => draw(tree), [tree]);
+  const { width, height } = network.graph();
+  const pane = useRef<HTMLDivElement>(null);
+  const size = useSize(pane);
+  useKeepInView(pane, "[aria-current=true]", [current]);
+  const zoom = Math.max(0.7, Math.min(1, size.width / width, size.height / height));
+  return (
+    <div class="pane">
+      <div class="scroll centred" ref={pane}>
+        <div class="graph" style={{ width: `${width}px`, height: `${height}px`, zoom }}>
+          <svg width={width} height={height}>
+            {network.edges().map((edge) => {
+              const { points, weight } = network.edge(edge);
+              const middle = points[points.length >> 1];
+              return (
+                <g>
+                  <path
+                    class="arrow"
+                    d={curve(points)}
+                    stroke-width={Math.min(1 + Math.log2(weight) / 2, 3)}
+                  />
+                  <path d="M0,0 -7,-3.5 -7,3.500Z" transform={head(points.slice(-2))} />
+                  {weight > 1 && (
+                    <text x={middle.x + 5} y={middle.y + 4}>
+                      {whole(weight)}
+                    </text>
+                  )}
+                </g>
+              );
+            })}
+          </svg>
+          {boxes.map(([key, nodes]) => {
+            const { x, y, width } = network.node(key);
+            const next = nodes.includes(current)
+              ? nodes[(nodes.indexOf(current) + 1) % nodes.length]
+              : (nodes.find(troubled) ?? nodes[0]);
+            return (
+              <div
+                class={`box ${later(nodes[0]) ? "is-dim" : ""}`}
+                aria-current={nodes.includes(current)}
+                title={`${nameOf(nodes[0])}: ${count(nodes.length, "step")}`}
+                style={{
+                  left: `${x - width / 2}px`,
+                  top: `${y - HEIGHT / 2}px`,
+                  width: `${width}px`,
+                }}
+                onClick={() => select(next)}
+              >
+                <KindIcon kind={nodes[0].step.kind} />
+                <span class="clip grow">{nameOf(nodes[0])}</span>
+                {nodes.length > 1 && <span class="badge">×{whole(nodes.length)}</span>}
+                {nodes.some(troubled) && (
+                  <span class="sign is-bad">
+                    <Icon name="warning" />
+                  </span>
+                )}
+              </div>
+            );
+          })}
+        </div>
+      </div>
+      <div class="foot">
+        {cut && `Only the first ${MOST_BOXES} boxes and ${MOST_ARROWS} arrows are drawn. `}
+        Steps of one name share a box; click it again for the next.
+      </div>
+    </div>
+  );
+}

@@ -1,0 +1,49 @@
+"""The replay of one run."""
+
+import os
+
+from agentlab.judge.assessment import assessment
+from agentlab.store.scope import Scope
+from agentlab.widgets import pages
+from agentlab.widgets.runs import Json, check_id, whole_runs
+from agentlab.widgets.viewer import Ask, Viewer, packed
+
+
+class Replay(Viewer):
+    """One run, step by step. It shows when it is the last value of a cell."""
+
+    def __init__(self, ask: Ask, trace_id: str, compare: str | bool = False) -> None:
+        def prepare(scope: Scope) -> None:
+            check_id(scope, trace_id)
+            if isinstance(compare, str):
+                check_id(scope.whole, compare)
+            assessment(scope)  # slow the first time, so it is done where its progress shows
+
+        ask(prepare)
+        super().__init__(ask, view="replay", trace_id=trace_id, compare=compare)
+        self.trace_id, self._against = trace_id, compare if isinstance(compare, str) else None
+
+    def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
+        """Return a page that needs no kernel or network, and save it if there is a path.
+
+        It holds the run and, of the selection that it was opened from, the other turns of its
+        conversation and the nearest successful peer of each.
+
+        Examples
+        --------
+        >>> ws.replay("r1").to_html("r1.html")
+        """
+        return self._page(f"Run {self.trace_id}", self._ask(self._answers), path)
+
+    def fragment(self) -> str:
+        """Return the same as a part of a page, which must also include ``pages.bundle()``."""
+        return pages.fragment(self._start, self._ask(self._answers))
+
+    def __repr__(self) -> str:
+        return f"<Replay of {self.trace_id}>"
+
+    def _answers(self, scope: Scope) -> Json:
+        check_id(scope.whole, self.trace_id)
+        turns = whole_runs(scope, [self.trace_id])[self.trace_id]["turns"]
+        ids = dict.fromkeys([self.trace_id, *(turn["trace_id"] for turn in turns)])
+        return packed(scope, list(ids), self._against)

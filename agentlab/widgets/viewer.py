@@ -1,0 +1,148 @@
+"""What all three widgets can do: answer named requests, replay a run, label it, and be a page."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Literal, Protocol, TypeVar, get_type_hints
+
+import anywidget
+import msgspec
+import pyarrow as pa
+import traitlets
+
+from agentlab import schema
+from agentlab.diagnosis.alignment import align, best_peers, parting
+from agentlab.errors import AgentlabError
+from agentlab.store.scope import Scope
+from agentlab.store.writing import write_labels
+from agentlab.widgets import exports, pages, whatif
+from agentlab.widgets.messages import prompts
+from agentlab.widgets.runs import Json, check_id, ids_table, list_rows, whole_runs
+
+_T = TypeVar("_T")
+_PEERS_OFFERED = 8
+_PAGE_BYTES = 3_000_000
+
+
+class Ask(Protocol):
+    """Puts a question to the traces that a widget was opened on."""
+
+    def __call__(self, question: Callable[[Scope], _T], /) -> _T: ...
+
+
+class Viewer(anywidget.AnyWidget):  # type: ignore[misc]
+    """A widget whose saved state holds no trace text: the browser asks for what it shows.
+
+    The request ``x`` is answered by the method ``_answer_x``, with its arguments checked against
+    the method's types.
+    """
+
+    _esm = pages.bundle()
+    _start = traitlets.Dict().tag(sync=True)
+
+    def __init__(self, ask: Ask, **start: Any) -> None:
+        super().__init__(_start=start)
+        self._ask = ask
+        self.on_msg(self._reply)
+
+    def _reply(self, _: object, request: Json, __: object) -> None:
+        try:
+            reply = {"value": self._answer(request["name"], **request["arguments"])}
+        except AgentlabError as error:
+            reply = {"error": str(error)}
+        except Exception as error:  # the kernel would only log it, where nobody looks
+            reply = {"error": f"{type(error).__name__}: {error}"}
+        self.send({"id": request.get("id")}, [msgspec.json.encode(reply)])
+
+    def _answer(self, name: str, /, **arguments: Any) -> Any:
+        method = getattr(self, f"_answer_{name}")
+        types = get_type_hints(method)
+        return method(**{key: msgspec.convert(v, types[key]) for key, v in arguments.items()})
+
+    def _answer_run(self, trace_id: str) -> Json:
+        return self._ask(lambda scope: _runs(scope, trace_id)[0])
+
+    def _answer_prompts(self, trace_id: str) -> object:
+        return self._ask(lambda scope: prompts(scope.among(ids_table([trace_id]))).get(trace_id))
+
+    def _answer_peers(self, trace_id: str) -> object:
+        def offer(scope: Scope) -> list[Json]:
+            peers = best_peers(scope.whole, ids_table([trace_id]))[trace_id][:_PEERS_OFFERED]
+            return list_rows(scope, [peer["trace_id"] for peer in peers])
+
+        return self._ask(offer)
+
+    def _answer_compare(self, trace_id: str, other: str) -> object:
+        def compare(scope: Scope) -> Json:
+            ours, theirs = _runs(scope, trace_id, other)
+            return _compared(ours, theirs) | {"other": theirs}
+
+        return self._ask(compare)
+
+    def _answer_label(
+        self, trace_id: str, column: Literal["outcome", "faulty_step", "note"], value: str
+    ) -> object:
+        """Save one column of a label, which leaves the others. An empty value withdraws it."""
+        if column == "outcome" and value not in ("", *schema.OUTCOMES):
+            raise AgentlabError(f"The outcome cannot be {value!r}; use one of {schema.OUTCOMES}.")
+        label = pa.Table.from_pylist([{"trace_id": trace_id, column: value}], schema.LABELS)
+        write_labels(self._ask(lambda scope: scope.snapshot.store), label)
+        return self._ask(lambda scope: list_rows(scope, [trace_id])[0])
+
+    def _answer_destination(self) -> object:
+        return self._ask(whatif.destination)
+
+    def _answer_what_if(self, trial: whatif.Trial) -> object:
+        return self._ask(lambda scope: whatif.resend(scope, trial))
+
+    def _page(self, title: str, answers: Json, path: str | os.PathLike[str] | None) -> str:
+        page = pages.page(title, pages.fragment(self._start, answers))
+        store, traces = (
+            self._ask(lambda scope: scope.snapshot.store),
+            len(answers.get("rows") or answers["runs"]),
+        )
+        if path is None:
+            store.audit("export", traces=traces)
+        elif Path(path).suffix.lower() in (".html", ".htm"):
+            exports.save(store, Path(path), page.encode(), traces)
+        else:
+            raise AgentlabError(f"path cannot be {str(path)!r}; name a file ending in .html.")
+        return page
+
+
+def packed(scope: Scope, ids: Sequence[str], against: str | None = None) -> Json:
+    """Answer in advance what replays of some runs would ask, as far as 3 MB allow.
+
+    Each run brings its best peer, or the run that it is set ``against``. The first always fits.
+    Peers and turns come only from the scope, so that a page gives away no other run.
+    """
+    peers = best_peers(scope, ids_table(ids))
+    others = {id_: peers[id_][0]["trace_id"] for id_ in ids if peers[id_]}
+    others |= {ids[0]: against} if against else {}
+    wanted = {*ids, *others.values()}
+    runs, sent = whole_runs(scope, wanted), prompts(scope.among(ids_table(wanted)))
+    answers: Json = {"runs": {}, "prompts": {}, "compared": {}}
+    room = _PAGE_BYTES
+    for id_ in filter(runs.__contains__, ids):
+        for new in (id_, others.get(id_, id_)):
+            if new not in answers["runs"]:
+                answers["runs"][new], answers["prompts"][new] = runs[new], sent.get(new)
+                room -= len(msgspec.json.encode([runs[new], sent.get(new)]))
+        if other := others.get(id_):
+            answers["compared"][id_] = _compared(runs[id_], runs[other]) | {"other": other}
+        if room < 0:
+            break
+    return answers
+
+
+def _runs(scope: Scope, *ids: str) -> list[Json]:
+    runs = whole_runs(scope.whole, set(ids))
+    for id_ in set(ids) - runs.keys():
+        check_id(scope.whole, id_)
+    return [runs[id_] for id_ in ids]
+
+
+def _compared(ours: Json, theirs: Json) -> Json:
+    same = ours["peer_group"] == theirs["peer_group"]
+    pairs = align(ours["steps"], theirs["steps"])
+    return {"pairs": pairs, "same_request": same, "parting": parting(pairs, same)}

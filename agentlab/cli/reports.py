@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from agentlab.cli.common import Encoder, Fields, load_into, open_workspace
+from agentlab.errors import AgentlabError
 
 _Output = Annotated[Path, Option("--output", "-o", help="The HTML file to write.")]
 
@@ -29,20 +30,35 @@ def report(
     output: _Output = Path("report.html"),
     where: Annotated[str | None, Option(help="A SQL condition on the traces to cover.")] = None,
     title: Annotated[str | None, Option(help="The report's heading.")] = None,
-    template: Annotated[str, Option(help="A built-in template, or a notebook.")] = "diagnosis",
+    template: Annotated[
+        str, Option(help="diagnosis, comparison, incident, cost, decision, or a notebook.")
+    ] = "diagnosis",
+    period: Annotated[str, Option(help='Such as "last 7 days", "yesterday" or 2026-03.')] = "",
+    language: Annotated[str, Option(help="en or zh.")] = "en",
+    audience: Annotated[str, Option(help="full, or summary: no text from any trace.")] = "full",
+    parameter: Annotated[
+        list[str] | None,
+        Option("--parameter", "-p", metavar="NAME=VALUE", help="One of the template's own."),
+    ] = None,
     field: Fields = None,
     encoder: Encoder = None,
 ) -> None:
-    """Write a report: one HTML file that opens with no network."""
-    from agentlab.reports.runner import check_output, find_template
+    """Write a report: one HTML file that opens with no network, and a JSON summary."""
+    from agentlab.api.reporting import check_parameters
+    from agentlab.reports.runner import find_template
+    from agentlab.reports.saving import check_output
     from agentlab.store.folder import is_workspace
 
+    if not all("=" in pair for pair in parameter or ()):
+        raise AgentlabError(f"-p takes NAME=VALUE, such as trace_id=r1, not {parameter}.")
+    asked = {"period": period, "language": language, "audience": audience}
+    asked |= {"title": title or Path(source).resolve().name}
+    asked |= dict(pair.split("=", 1) for pair in parameter or ())
     check_output(output)
-    find_template(template)
+    check_parameters(find_template(template), asked)
     stored = is_workspace(Path(source).expanduser())
     ws = open_workspace(Path(source) if stored else None, encoder)
     if not stored:
         load_into(ws, source, field)
     traces = ws.where(where) if where else ws
-    title = title or Path(source).resolve().name
-    print(f"Wrote {traces.report(output, template=template, title=title)}")
+    print(f"Wrote {traces.report(output, template=template, **asked)}")

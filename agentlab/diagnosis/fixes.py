@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -10,11 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from agentlab import judge
-from agentlab.diagnosis.advice import Advice, advise
+from agentlab.diagnosis.advice import OTHER_TOOLS, Advice, Library
 from agentlab.diagnosis.breakdown import rate_of
 from agentlab.diagnosis.departures import departures
 from agentlab.features.codes import describe
-from agentlab.patterns.phrases import does, listed, sentence_case
+from agentlab.features.peers import peers_key
+from agentlab.features.vectors import blanked
+from agentlab.judge.checks import checks_key
+from agentlab.patterns.phrases import does, sentence_case
 from agentlab.store.engine import literal, query
 from agentlab.store.scope import Scope
 
@@ -22,6 +26,8 @@ _LEAST_LIFT = 1.2
 _FEWEST_OTHERS = 10
 _MOST_CANDIDATES = 40
 _MAIN_TOOL = 0.6
+_RUNS_READ = 12
+_LONGEST_READ = 400
 _LEAK = "logic.other_user"
 _DEPARTURE_CODES = {
     "extra": "logic.extra_action",
@@ -60,13 +66,7 @@ class Candidate:
     @property
     def condition(self) -> str:
         """Selects these runs, and later ones like them, in ``where()``."""
-        subject = literal(self.subject)
-        source = {
-            "finding": f"findings where code = {subject}{' and decisive' * (self.basis == 'rule')}",
-            "action": f"steps where kind = 'tool' and name = {subject}",
-            "pattern": f"patterns where broad_id = {self.value}",
-        }
-        return f"trace_id in (select trace_id from {source[self.kind]})"
+        return condition(self.kind, self.subject, self.value, self.basis)
 
     @property
     def check(self) -> str:
@@ -111,6 +111,16 @@ class Fix(Candidate):
         return f"<Fix {self.advice.fix!r}: touches {self.touches:,} failures>"
 
 
+def condition(kind: str, subject: str, value: str, basis: str) -> str:
+    """Spell the SQL condition for the runs of a candidate with these attributes."""
+    source = {
+        "finding": f"findings where code = {literal(subject)}{' and decisive' * (basis == 'rule')}",
+        "action": f"steps where kind = 'tool' and name = {literal(subject)}",
+        "pattern": f"patterns where broad_id = {value}",
+    }
+    return f"trace_id in (select trace_id from {source[kind]})"
+
+
 def rank_fixes(
     scope: Scope, everyone: judge.Outcomes, facts: pa.Table, gaps: pd.DataFrame, most: int = 3
 ) -> list[Fix]:
@@ -119,7 +129,7 @@ def rank_fixes(
     chosen: list[Fix] = []
     touched: set[str] = set()
 
-    found = judge.findings(scope)
+    library, found = Library(scope), judge.findings(scope)
     sure = found.filter(found["decisive"]).to_pydict()
     certain = set(zip(sure["trace_id"], sure["code"], strict=True))
 
@@ -139,7 +149,7 @@ def rank_fixes(
         if not waiting:
             break
         best = max(waiting, key=merit)
-        chosen.append(_advised(scope, everyone.table, best, len(best.failed - touched)))
+        chosen.append(_advised(scope, library, everyone.table, best, len(best.failed - touched)))
         touched |= best.failed
     return chosen
 
@@ -147,7 +157,7 @@ def rank_fixes(
 def _candidates(
     scope: Scope, everyone: judge.Outcomes, facts: pa.Table, gaps: pd.DataFrame
 ) -> list[Candidate]:
-    runs, by_rule = scope.restrict(everyone.table), everyone.source == "rule"
+    runs, by_rule = scope.restrict(everyone.table), everyone.source != "label"
     if by_rule:
         facts = query(
             "select trace_id, 'finding' as kind, code as subject, '' as value from found "
@@ -164,24 +174,36 @@ def _candidates(
         facts=facts,
         runs=runs,
     )
-    summary = judge.finding_summary(scope.whole).to_pydict()
-    standing = dict(zip(summary["code"], summary["standing"], strict=True))
+    standing = {} if by_rule else _standings(scope.whole)
     clear = set(gaps[gaps.clear][["kind", "subject"]].itertuples(index=False, name=None))
     found = []
     for fact, ids in zip(groups.drop_columns("ids").to_pylist(), groups["ids"], strict=True):
         candidate = Candidate(**fact, basis="rule", **_measure(runs, everyone.table, ids.values))
         rate, others = candidate.rate, candidate.others
+        if by_rule:
+            found.append(candidate)
+            continue
         if fact["kind"] == "finding":
             verdict = standing[fact["subject"]]
         elif others["here"]:
             verdict = "holds" if (fact["kind"], fact["subject"]) in clear else "unproven"
         else:
             verdict = "holds" if rate["failure_low"] > others["failure_high"] else "unproven"
-        if by_rule:
-            found.append(candidate)
-        elif verdict != "noise" and rate["failure_rate"] >= _LEAST_LIFT * others["failure_rate"]:
+        if verdict != "noise" and rate["failure_rate"] >= _LEAST_LIFT * others["failure_rate"]:
             found.append(replace(candidate, basis="clear" if verdict == "holds" else "unproven"))
     return found
+
+
+def _standings(whole: Scope) -> dict[str, str]:
+    """Every pattern's diagnosis asks which findings hold in the workspace, so that is cached."""
+    snapshot = whole.snapshot
+    key = [snapshot.settings, checks_key(whole), snapshot.versions["labels"].last_seq]
+    summary = snapshot.cached(
+        "standings",
+        [*key, peers_key(whole)],
+        lambda: {"all": judge.finding_summary(whole, "label")},
+    )["all"].to_pydict()
+    return dict(zip(summary["code"], summary["standing"], strict=True))
 
 
 def _measure(runs: pa.Table, everyone: pa.Table, ids: pa.Array) -> dict[str, Any]:
@@ -195,40 +217,62 @@ def _measure(runs: pa.Table, everyone: pa.Table, ids: pa.Array) -> dict[str, Any
     }
 
 
-def _advised(scope: Scope, everyone: pa.Table, candidate: Candidate, touches: int) -> Fix:
+def _advised(
+    scope: Scope, library: Library, everyone: pa.Table, candidate: Candidate, touches: int
+) -> Fix:
     runs = everyone.filter(pc.field("trace_id").isin(sorted(candidate.failed)))
     failed, subject = scope.among(runs), candidate.subject
     if candidate.kind == "finding":
-        details = _about_finding(failed, subject, decisive=candidate.basis == "rule")
+        details = _about_finding(failed, library, subject, decisive=candidate.basis == "rule")
     elif candidate.kind == "action":
-        details = _about_action(failed, runs, everyone, subject)
+        details = _about_action(failed, library, runs, everyone, subject)
     else:
-        details = {"advice": advise("pattern", f"“{subject}”"), "problem": subject}
+        advice = library.advise("pattern", [f"“{subject}”"], runs=partial(_texts, failed))
+        details = {"advice": advice, "problem": subject}
     first = failed.query("select min(start_time) from traces")[0][0].as_py()
     return Fix(**vars(candidate), **details, touches=touches, first_seen=first)
 
 
-def _about_finding(failed: Scope, code: str, decisive: bool) -> dict[str, Any]:
+def _about_finding(failed: Scope, library: Library, code: str, decisive: bool) -> dict[str, Any]:
     found = judge.findings(failed).filter(pc.field("code") == code).to_pandas()
     found = found[found.decisive >= decisive].sort_values("trace_id", kind="stable")
     tools = found.drop_duplicates(["trace_id", "name"]).name.value_counts(normalize=True)
-    named = list(tools.index[:2]) + ["other tools"] * (len(tools) > 2)
-    tool = named[0] if named and tools.iloc[0] >= _MAIN_TOOL else listed(named)
-    typical = (found[found.name == named[0]] if named else found).iloc[0]
+    named = list(tools.index[:2]) + [OTHER_TOOLS] * (len(tools) > 2)
+    named = named[:1] if named and tools.iloc[0] >= _MAIN_TOOL else named
+    typical = found[found.name == named[0]] if named else found
+    title = describe(code, failed.snapshot.settings.checks).title
+    evidence = typical.evidence.dropna().head(_RUNS_READ).tolist()
     return {
-        "advice": advise(code, tool),
-        "problem": describe(code, failed.snapshot.settings.checks).title,
-        "evidence": (typical.trace_id, typical.evidence),
+        "advice": library.advise(
+            code, named, evidence, partial(_texts, failed, title, *evidence[:1])
+        ),
+        "problem": title,
+        "evidence": (typical.trace_id.iloc[0], typical.evidence.iloc[0]),
     }
 
 
-def _about_action(failed: Scope, runs: pa.Table, everyone: pa.Table, tool: str) -> dict[str, Any]:
+def _about_action(
+    failed: Scope, library: Library, runs: pa.Table, everyone: pa.Table, tool: str
+) -> dict[str, Any]:
     """No finding explains these failures, so ask how their calls differ from successful peers'."""
     compared, table = departures(failed, runs, everyone)
     main = table[(table.tool == tool) & (table.runs >= max(3, compared / 5))].head(2)
+    code = _DEPARTURE_CODES[main.kind.iloc[0]] if len(main) else "action"
     return {
-        "advice": advise(_DEPARTURE_CODES[main.kind.iloc[0]] if len(main) else "action", tool),
+        "advice": library.advise(code, [tool], runs=partial(_texts, failed)),
         "problem": sentence_case(does(tool)),
         "compared": compared,
         "departures": tuple(main.to_dict("records")),
     }
+
+
+def _texts(failed: Scope, *finding: str) -> list[list[str]]:
+    """Fetch what a symptom may describe: a finding's words, or a run's request and answer."""
+    if failed.snapshot.settings.redaction == "strict":
+        return []
+    runs = failed.query(
+        f"select left(query, {_LONGEST_READ}), left(answer, {_LONGEST_READ}) from traces "
+        f"order by md5(trace_id) limit {_RUNS_READ}"
+    )
+    said = zip(*(blanked(column).to_pylist() for column in runs.columns), strict=True)
+    return [[text for text in (*finding, *run) if text] for run in said]

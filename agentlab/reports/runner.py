@@ -1,8 +1,9 @@
-"""Running a report template, and saving its output as one page that needs no network."""
+"""Running a report template in a kernel of its own."""
 
+import json
 import logging
 import os
-import secrets
+import re
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from agentlab.errors import AgentlabError
+from agentlab.reports.saving import Output
 
 _PACKAGE = Path(__file__).parents[1]
 #: A wheel carries the notebooks inside the package; a checkout has them beside it.
@@ -20,11 +22,11 @@ NOTEBOOKS = (_PACKAGE if (_PACKAGE / "notebooks").is_dir() else _PACKAGE.parent)
 _PRELOADED = (
     "agentlab.api.reporting",
     "agentlab.api.workspace",
-    "nbformat",
     "scipy.stats",
     "statsmodels.stats.multitest",
     "statsmodels.stats.proportion",
 )
+_COLOURS = re.compile(r"\x1b\[[\d;]*m")
 _KERNEL_OPTIONS = [
     f"--IPKernelApp.exec_lines=import {', '.join(_PRELOADED)}",
     "--HistoryManager.enabled=False",  # parameters may hold a condition that names a person
@@ -43,33 +45,36 @@ def find_template(template: str | Path) -> Path:
     return path
 
 
-def check_output(output: Path) -> None:
-    """Refuse, before any work is done, a place where a page should not go."""
-    if output.suffix.lower() not in (".html", ".htm") or output.is_dir():
-        raise AgentlabError(f"A report cannot be saved as {output}; name a file ending in .html.")
+def parameters_of(template: Path) -> set[str]:
+    """Return the names that a template's parameters cell sets."""
+    try:
+        cells = json.loads(template.read_bytes())["cells"]
+        tagged = [cell for cell in cells if "parameters" in cell["metadata"].get("tags", ())]
+    except (ValueError, KeyError, TypeError) as error:
+        raise AgentlabError(f"The template {template} is not a notebook ({error}).") from None
+    source = "\n".join("".join(cell["source"]) for cell in tagged)
+    return set(re.findall(r"^(\w+) *[:=]", source, re.MULTILINE))
 
 
-def run_report(
-    template: Path, parameters: Mapping[str, Any], output: Path, prepare: Callable[[], object]
-) -> None:
-    """Write a report. If it fails, a file that was already there stays as it was.
+def run_template(
+    template: Path, parameters: Mapping[str, Any], prepare: Callable[[], object]
+) -> list[Output]:
+    """Run a template, and return its outputs and its text cells.
 
     ``prepare`` runs while the kernel starts, for slow work that the template will find cached.
     """
     with _kernel() as kernel:
         prepare()
         notebook = _execute(template, parameters, kernel)
-    page = _export(notebook, str(parameters["title"]))
-    draft = output.with_name(f".{output.name}.{secrets.token_hex(4)}")
-    try:
-        output.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            draft.write_text(page, encoding="utf-8")
-            draft.replace(output)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise AgentlabError(f"Could not write {output}: {error.strerror}.") from None
+    outputs: list[Output] = []
+    for cell in notebook.cells:
+        if cell.cell_type == "markdown" and "hide" not in cell.metadata.get("tags", ()):
+            outputs.append({"text/markdown": cell.source})
+        for output in cell.get("outputs", ()):
+            if output.get("name") == "stdout":
+                outputs.append({"text/plain": _COLOURS.sub("", output.text)})
+            outputs.append(output.get("data", {}))
+    return outputs
 
 
 @contextmanager
@@ -94,6 +99,7 @@ def _kernel() -> Iterator[Any]:
 
 def _execute(template: Path, parameters: Mapping[str, Any], kernel: Any) -> Any:
     import papermill
+    from nbclient.exceptions import DeadKernelError
 
     logging.getLogger("papermill").setLevel(logging.ERROR)
     try:
@@ -101,21 +107,14 @@ def _execute(template: Path, parameters: Mapping[str, Any], kernel: Any) -> Any:
             template, None, dict(parameters), kernel_name="python3", km=kernel, progress_bar=False
         )
     except papermill.PapermillExecutionError as error:
+        if error.ename == AgentlabError.__name__:
+            raise AgentlabError(error.evalue) from None
         raise AgentlabError(
             f"The template {template.name} stopped in cell {error.exec_count} with "
             f"{error.ename}: {error.evalue}"
         ) from error
-
-
-def _export(notebook: Any, title: str) -> str:
-    from nbconvert import HTMLExporter
-    from plotly.offline import get_plotlyjs
-
-    layouts = Path(__file__).with_name("layouts")
-    exporter = HTMLExporter(  # type: ignore[no-untyped-call]
-        template_name="base", template_file="page.html.j2", extra_template_paths=[str(layouts)]
-    )
-    page, _ = exporter.from_notebook_node(
-        notebook, {"title": title, "plotly": get_plotlyjs(), "nonce": secrets.token_hex(8)}
-    )
-    return str(page)
+    except DeadKernelError:
+        raise AgentlabError(
+            f"The kernel that ran {template.name} died, perhaps for lack of memory; try a shorter "
+            "period."
+        ) from None

@@ -1,0 +1,277 @@
+"""Two sets of runs side by side: their metrics, findings and patterns."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from agentlab import judge
+from agentlab.diagnosis.estimates import Design, Estimate, Runs
+from agentlab.diagnosis.measures import METRICS, Metric, values_of
+from agentlab.features.codes import describe
+from agentlab.judge.verdicts import Source, outcome_source
+from agentlab.loaders.redaction import PSEUDONYM
+from agentlab.patterns.saved import workspace_patterns
+from agentlab.store.engine import literal, query
+from agentlab.store.frames import to_frame
+from agentlab.store.scope import Scope
+
+#: The chance that a comparison of two like sets claims any difference at all.
+LEVEL = 0.05
+USUAL = (
+    *("failure_rate", "reach", "error_rate", "latency", "cost", "input_tokens", "output_tokens"),
+    *("llm_calls", "tool_calls", "grounding", "coverage"),
+)
+SLOW = Metric("latency_p95", "Latency, 95th percentile", METRICS["latency"].sql, "ms")
+
+#: How LEVEL is shared out. The failure rate is what most comparisons are for.
+_BUDGET = {"failure_rate": 0.5, "metric": 0.2, "scenario": 0.1, "finding": 0.1, "pattern": 0.1}
+_PAIRED_FROM = 0.5
+_RAREST = 5
+_MOST_SCENARIOS = 40
+_MOST_REQUESTS = 200
+_COLUMNS = ("kind", "name", "title", "unit", "worse", *Estimate._fields)
+
+# Peers are the same request, unless both sides have each of their wordings, which pair better.
+# Between workspaces, peers join if some run of each side has the same words.
+_JOINED = """
+    with runs as (select true as ours, * from a union all select false, * from b),
+    marked as (select *, count(distinct ours) over (partition by words) = 2 as twice from runs)
+    select ours, trace_id, weight, scenario, failed,
+        dense_rank() over (order by request) - 1 as request,
+        dense_rank() over (order by conversation) - 1 as conversation, nth
+    from (select *, {request} as request from marked) order by not ours, nth
+"""
+_ABOUT = """select min(start_time) as first, max(start_time) as last,
+    if(min(version) = max(version) and count(version) = count(*), min(version), null) as version
+    from traces"""
+_WITHIN = "peer_group || if(bool_and(twice) over (partition by peer_group), words, '')"
+_ACROSS = """coalesce(min(words) filter (twice) over (partition by ours, peer_group),
+    ours || ' ' || peer_group)"""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """How a set of runs differs from a baseline.
+
+    Attributes
+    ----------
+    table
+        A row for each metric, each scenario's failure rate, each finding and each pattern: its
+        ``kind``, ``name``, ``value``, ``baseline``, and their ``difference`` with an interval from
+        ``low`` to ``high``. The intervals and ``p_value`` are corrected for the number of rows.
+        ``change`` is ``better``, ``worse``, ``higher``, ``lower``, ``none``, or ``unknown`` if
+        there are too few runs to test.
+    requests
+        The paired requests whose share of failures changed most, with a run from each side.
+    source
+        What counts as a failure, on both sides.
+    sizes, sides
+        The number of runs on each side; and its ``first`` and ``last`` time, and its ``version``
+        if it has only one.
+    paired, left_out
+        The number of requests by which runs were paired, or 0; and the runs of other requests.
+    """
+
+    table: pd.DataFrame
+    requests: pd.DataFrame
+    source: Source
+    sizes: tuple[int, int]
+    sides: list[dict[str, Any]]
+    paired: int
+    left_out: int
+
+
+def compare(
+    ours: Scope, baseline: Scope, metrics: Sequence[Metric], paired: bool | None = None
+) -> Comparison:
+    """Compare two scopes, which may be of different workspaces."""
+    sides, source = (ours, baseline), common_source(ours, baseline)
+    together = ours.snapshot.store.path == baseline.snapshot.store.path
+    joined = _JOINED.format(request=_WITHIN if together else _ACROSS)
+    every = query(joined, a=_describe(ours, source), b=_describe(baseline, source))
+    runs = Runs(*(every[name].to_numpy() for name in Runs._fields))
+    shared, sizes = runs.shared(), (ours.count(), baseline.count())
+    if paired is None:
+        # Sampling that favours failed runs would bias the pairs that survive it.
+        evenly = all(len(np.unique(runs.weight[side])) < 2 for side in (runs.ours, ~runs.ours))
+        covers = max(shared[side].sum() / max(side.sum(), 1) for side in (runs.ours, ~runs.ours))
+        paired = bool(evenly and covers >= _PAIRED_FROM)
+    kept = shared if paired else np.ones(len(shared), bool)
+    table, design = every.filter(kept), Design(runs.take(kept), paired)
+    measured = pa.concat_tables(values_of(side, metrics, source) for side in sides).filter(kept)
+    rows = [
+        *_metrics(design, measured, metrics),
+        *_scenarios(runs.take(kept), table, paired),
+        *_shares(design, table, "finding", [_findings(side) for side in sides]),
+        *(_shares(design, table, "pattern", [_patterns(ours)] * 2) if together else ()),
+    ]
+    return Comparison(
+        table=_tested(pd.DataFrame(rows, columns=_COLUMNS)),
+        requests=_requests(ours, table if paired else table.slice(0, 0)),
+        source=source,
+        sizes=sizes,
+        sides=[side.query(_ABOUT).to_pylist()[0] for side in sides],
+        paired=len(np.unique(runs.request[kept])) if paired else 0,
+        left_out=int((~kept).sum()),
+    )
+
+
+def newest_versions(scope: Scope) -> list[str]:
+    """List the versions by when each first ran or, without times, was loaded; the newest first."""
+    versions = scope.query(
+        "select version from located where version is not null group by 1 "
+        "order by min(start_time) desc, min(first_seq) desc"
+    )
+    return list(versions[0].to_pylist())
+
+
+def common_source(*sides: Scope) -> Source:
+    """Choose labels only if they cover enough of every side."""
+    for side in sides:
+        counts = side.query("select count(outcome), count(*) from traces")
+        labelled, runs = (column[0].as_py() for column in counts.columns)
+        if runs and (not labelled or labelled < side.snapshot.settings.min_labelled * runs):
+            others = {outcome_source(one) for one in sides}
+            return others.pop() if len(others) == 1 and "label" not in others else "rule"
+    return "label"
+
+
+def _describe(scope: Scope, source: Source) -> pa.Table:
+    return scope.query(
+        f"""
+        select trace_id, t.weight, scenario, failed::double as failed, peer_group, first_seq as nth,
+            coalesce(conversation_id, trace_id) as conversation,
+            md5(coalesce(regexp_replace(request, {literal(PSEUDONYM)}, '', 'g'), trace_id)) as words
+        from located t join outcomes using (trace_id)
+        """,
+        outcomes=judge.outcomes(scope, source).table,
+    )
+
+
+def _metrics(design: Design, values: pa.Table, metrics: Sequence[Metric]) -> Iterator[Any]:
+    for metric in metrics:
+        column = values[metric.name].to_numpy()
+        worse = 0 if metric.unit == "count" else metric.worse  # more calls may be more work done
+        mirror = metric.name == "reach" and "failure_rate" in values.column_names
+        if mirror and np.array_equal(1 - column, values["failure_rate"], equal_nan=True):
+            continue
+        if metric.name == "failure_rate" or not np.isnan(column).all():
+            found = design.mean(column, binary=metric.unit == "share")
+            yield "metric", metric.name, metric.title, metric.unit, worse, *found
+            if metric.name == "latency":
+                yield "metric", SLOW.name, SLOW.title, "ms", 1, *design.percentile(column, 0.95)
+
+
+def _scenarios(runs: Runs, table: pa.Table, paired: bool) -> Iterator[Any]:
+    """A change in one scenario can vanish in the total."""
+    counts = table["scenario"].to_pandas().value_counts().head(_MOST_SCENARIOS)
+    failed = table["failed"].to_numpy()
+    for name in counts.index if len(counts) > 1 else ():
+        inside = pc.equal(table["scenario"], name).fill_null(False).to_numpy().copy()
+        if paired:
+            inside[inside] = runs.take(inside).shared()
+        found = Design(runs.take(inside), paired).mean(failed[inside], binary=True)
+        yield "scenario", name, name, "share", 1, *found
+
+
+def _findings(scope: Scope) -> pa.Table:
+    found, checks = judge.findings(scope), scope.snapshot.settings.checks
+    codes = found["code"].combine_chunks().dictionary_encode()
+    titles = pa.array(
+        [describe(code, checks).title for code in codes.dictionary.to_pylist()], "str"
+    )
+    columns = [found["trace_id"], found["code"], titles.take(codes.indices)]
+    return pa.table(columns, ["trace_id", "name", "title"])
+
+
+def _patterns(scope: Scope) -> pa.Table:
+    fit = workspace_patterns(scope)
+    return query(
+        "select trace_id, pattern_id as name, named.name as title "
+        "from members join named using (pattern_id)",
+        members=fit.assignments(),
+        named=fit.named("fine"),
+    )
+
+
+def _shares(design: Design, runs: pa.Table, kind: str, marks: Sequence[pa.Table]) -> Iterator[Any]:
+    """Compare the share of runs that have each ``name`` in each side's marks."""
+    groups = query(
+        """
+        select name, min(title) as title, list(distinct row) as rows
+        from (select true as ours, * from a union all select false, * from b)
+        join runs using (ours, trace_id) group by 1 order by 1
+        """,
+        a=marks[0],
+        b=marks[1],
+        runs=runs.select(["ours", "trace_id"]).append_column("row", pa.arange(0, len(runs))),
+    )
+    for name, title, rows in zip(*groups.columns, strict=True):
+        has = np.zeros(len(runs))
+        has[rows.values.to_numpy()] = 1
+        found = design.mean(has, binary=True)
+        found = found if len(rows) >= _RAREST else found._replace(error=np.nan)
+        yield kind, name.as_py(), title.as_py(), "share", int(kind == "finding"), *found
+
+
+def _tested(table: pd.DataFrame) -> pd.DataFrame:
+    """Bonferroni's correction, by shares of the level, so that tests and intervals agree."""
+    from scipy.stats import t
+
+    error, freedom, worse = (table.pop(name) for name in ("error", "freedom", "worse"))
+    family = table.kind.mask((table.kind == "metric") & (table.name == "failure_rate"), table.name)
+    share = family.map(_BUDGET) / error.notna().groupby(family).transform("sum")
+    share = share.where(error.notna()) / share[error.notna()].sum()
+    difference = (table.value - table.baseline).round(12)
+    margin = error * t.isf(LEVEL * share / 2, freedom)
+    p_value = (2 * t.sf(difference.abs() / error.clip(lower=1e-300), freedom) / share).clip(upper=1)
+    limit = np.where(table.unit == "share", 1, np.inf)
+    changes = {
+        "unknown": p_value.isna(),
+        "none": p_value >= LEVEL,
+        "worse": worse * difference > 0,
+        "better": worse * difference < 0,
+        "higher": difference > 0,
+    }
+    results = {
+        "difference": difference,
+        "low": np.maximum(difference - margin, -limit),
+        "high": np.minimum(difference + margin, limit),
+        "p_value": p_value,
+        "change": np.select(list(changes.values()), list(changes), "lower"),
+    }
+    counts = {name: table.pop(name) for name in ("runs", "baseline_runs")}
+    return table.assign(**results, **counts)
+
+
+def _requests(ours: Scope, runs: pa.Table) -> pd.DataFrame:
+    return to_frame(
+        ours.query(
+            f"""
+            with counted as (
+                select count(failed) filter (ours) as runs,
+                    sum(failed) filter (ours)::int as failures,
+                    count(failed) filter (not ours) as baseline_runs,
+                    sum(failed) filter (not ours)::int as baseline_failures,
+                    failures / runs - baseline_failures / baseline_runs as difference,
+                    list(trace_id order by failed, nth) filter (ours and failed >= 0) as a,
+                    list(trace_id order by failed, nth) filter (not ours and failed >= 0) as b
+                from paired group by request having difference != 0
+            ), shown as (
+                select * exclude (a, b), if(difference > 0, a[-1], a[1]) as trace_id,
+                    if(difference > 0, b[1], b[-1]) as baseline_id
+                from counted
+                qualify row_number() over (
+                    partition by difference > 0 order by abs(difference) desc, runs desc, trace_id
+                ) <= {_MOST_REQUESTS})
+            select query, shown.* from shown join traces using (trace_id)
+            order by difference desc, runs desc, trace_id
+            """,
+            paired=runs,
+        )
+    )

@@ -20,6 +20,7 @@ from agentlab.store.scope import Scope
 Step = Mapping[str, Any]
 
 _CANDIDATES = 30
+_PROSE = 8  # spaces
 
 _PEERS = f"""
     with mine as (from groups semi join asked using (trace_id)), good as (
@@ -45,7 +46,7 @@ class Pair:
     """A step of one run beside its counterpart in the other, each by ``position``.
 
     ``state`` is ``same``; ``arguments`` (with the ``fields`` that differ); ``result``; ``status``;
-    ``words``, for messages; ``extra`` or ``missing``, for a call that only the first or the second
+    ``words``, for other prose; ``extra`` or ``missing``, for a call that only the first or the second
     run makes; or ``moved``, for one that the other run makes elsewhere.
     """
 
@@ -120,7 +121,7 @@ def _acts(step: Step) -> bool:
 def _call(step: Step) -> Hashable:
     if not _acts(step):
         return None
-    return step.get("name"), msgspec.json.encode(parse(step.get("input")), order="sorted")
+    return step.get("name"), msgspec.json.encode(_arguments(step), order="sorted")
 
 
 def _tool(step: Step) -> Hashable:
@@ -161,8 +162,8 @@ def _described(one: Step | None, other: Step | None, moved: list[Counter[Hashabl
         elif not _acts(one):
             state = "same" if _message(one) == _message(other) else "words"
         else:
-            alike = parse(one.get("output")) == parse(other.get("output"))
-            state = "arguments" if fields else "same" if alike else "result"
+            asked, got = (parse(one.get(k)) == parse(other.get(k)) for k in ("input", "output"))
+            state = "arguments" if fields else "words" if not asked else "same" if got else "result"
         return Pair(one["position"], other["position"], state, fields)
     step, side = one or other or {}, int(one is None)
     state = ("extra", "missing")[side] if _acts(step) else "words"
@@ -172,13 +173,13 @@ def _described(one: Step | None, other: Step | None, moved: list[Counter[Hashabl
     return Pair(None, step["position"], state) if side else Pair(step["position"], None, state)
 
 
+def _arguments(step: Step) -> dict[str, Any]:
+    """Return a call's arguments with prose blanked, since no two runs word it alike."""
+    given = parse(step.get("input"))
+    named = given if type(given) is dict else {"input": given}
+    return {k: "" if type(v) is str and v.count(" ") >= _PROSE else v for k, v in named.items()}
+
+
 def _fields(one: Step, other: Step) -> list[str]:
-    """Name the arguments that differ, apart from prose, which always does."""
-    given = [parse(step.get("input")) for step in (one, other)]
-    ours, theirs = (value if type(value) is dict else {"input": value} for value in given)
-    values = {name: (ours.get(name), theirs.get(name)) for name in ours | theirs}
-    return [
-        name
-        for name, pair in values.items()
-        if pair[0] != pair[1] and not all(type(v) is str and v.count(" ") >= 8 for v in pair)
-    ]
+    ours, theirs = _arguments(one), _arguments(other)
+    return [name for name in ours | theirs if ours.get(name) != theirs.get(name)]

@@ -29,6 +29,7 @@ _QUEUE = """
             when outcome is not null then 'It failed, and no faulty step is marked yet.'
             when disputed then 'The model and the rules disagree about it.'
             when rule_verdict in ('failure', 'partial') then 'The rules flag it; is that right?'
+            when rule_verdict = 'success' then 'The rules pass it; is that right?'
             when chance >= 0.65 then 'It looks risky, yet no rule flags it.'
             when chance >= 0.35 then 'It could have gone either way.'
             else 'It looks healthy; is that right?' end as why,

@@ -48,6 +48,9 @@ const MEASURES: Record<string, [string, (value: Maybe) => string]> = {
 export const fieldName = (field: string) =>
   MEASURES[field]?.[0] ?? (field.startsWith("tags.") ? field.slice(5) : capital(field));
 export const spell = (field: string, value: Maybe) => (MEASURES[field]?.[1] ?? compact)(value);
+/** About how many pixels a text takes. A Chinese character is as wide as it is high. */
+export const textWidth = (text: string, size: number) =>
+  0.55 * size * text.replace(/[\u2e80-\uffff]/g, "mm").length;
 export const capital = (text: string) => text[0].toUpperCase() + text.slice(1);
 
 export function factName({ kind, subject, value, title }: Fact) {
@@ -73,7 +76,7 @@ export function gist(step: Step) {
   if (step.status === "error" && step.error) return step.error.slice(0, 200);
   if (step.kind !== "llm") return bare(step.input ?? step.output ?? "");
   const calls = step.calls?.map((call) => call.name).join(", ");
-  return step.output?.slice(0, 200) ?? (calls ? `→ ${calls}` : "");
+  return step.output?.slice(0, 200).replaceAll("**", "") ?? (calls ? `→ ${calls}` : "");
 }
 
 /** Arguments read more easily without JSON's braces and quotes. */
@@ -86,5 +89,13 @@ const bare = (text: string) =>
         .replace(/,\s*(?=\w+: )/g, ", ")
         .replaceAll('"', "")
     : text.slice(0, 200);
+
+/** A path on one line, with a count in place of repeats. */
+export function route(path: string) {
+  const names = path.split(" > ");
+  const starts = names.flatMap((name, i) => (name === names[i - 1] ? [] : i));
+  const times = (nth: number) => (starts[nth + 1] ?? names.length) - starts[nth];
+  return starts.map((i, nth) => names[i] + (times(nth) > 1 ? ` ×${times(nth)}` : "")).join(" › ");
+}
 
 export const FAILED = { label: "failed", rule: "flagged", model: "flagged" };

@@ -43,12 +43,22 @@ export function useSize(ref: RefObject<Element | null>) {
   return size;
 }
 
-/** Scroll a box, and never the notebook, just enough to show its current item. */
-export function useKeepInView(box: RefObject<HTMLElement | null>, selector: string, on: unknown[]) {
+/** Scroll a box, and never the notebook, to show its current item and some `room` below it. */
+export function useKeepInView(
+  box: RefObject<HTMLElement | null>,
+  selector: string,
+  on: unknown[],
+  room = 0,
+) {
   useEffect(() => {
     const item = box.current?.querySelector(selector)?.getBoundingClientRect();
     const view = box.current?.getBoundingClientRect();
-    if (item && view && (item.top > view.bottom - 40 || item.bottom < view.top + 20))
+    if (
+      item &&
+      view &&
+      (item.top > view.bottom - Math.min(item.height + room, view.height / 2) ||
+        item.bottom < view.top + 20)
+    )
       box.current!.scrollTop += item.top - view.top - view.height / 3;
   }, on);
 }

@@ -6,10 +6,12 @@ import type { Call, Finding } from "./types";
 import { Button, Icon } from "./ui";
 
 /** What to highlight: the search, and the words that findings quote. */
-export const Marks = createContext<{ search?: string; blamed?: string[] }>({});
+export const Marks = createContext<{ search?: string; blamed?: Blame[] }>({});
+type Blame = [phrase: string, look: "blamed" | "culprit"];
 
 const SHORT = 2400;
 const MOST_ITEMS = 60;
+const BOLD = /^(#{2,4} ).+|(?<![\w*])\*\*[^\s*][^*\n]{0,200}\*\*(?![\w*])/gm;
 
 const pattern = (phrase: string) =>
   phrase.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&").replace(/\s+/g, "\\s+");
@@ -23,15 +25,16 @@ export function blamedIn(findings: Finding[]) {
     // JSON is shown by field, so its quotation is found by its values.
     const values = (quote: string) =>
       [...quote.matchAll(/":\s*"([^"]{2,})/g)].map((match) => match[1]);
+    const phrases = [...quotes, ...quotes.filter((quote) => /^[[{]/.test(quote)).flatMap(values)];
     return [
-      ...figures,
-      ...quotes,
-      ...quotes.filter((quote) => /^[[{]/.test(quote)).flatMap(values),
+      ...phrases.map((phrase): Blame => [phrase, "blamed"]),
+      ...figures.map((figure): Blame => [figure, "culprit"]),
     ];
   });
 }
 
-export function Marked({ text }: { text: string }) {
+/** With `reply`, a model's Markdown for bold words and headings is shown as bold. */
+export function Marked({ text, reply }: { text: string; reply?: boolean }) {
   const { search, blamed = [] } = useContext(Marks);
   const spans: [number, number, string][] = [];
   const find = (source: string, flags: string, name: string) => {
@@ -39,13 +42,16 @@ export function Marked({ text }: { text: string }) {
       if (spans.length < 400) spans.push([index, index + match.length, name]);
   };
   if (search?.trim()) find(pattern(search.trim()), "gi", "found");
-  for (const phrase of new Set(blamed)) {
-    const word = /^[\w.-]+$/.test(phrase);
+  for (const [phrase, name] of new Map(blamed))
     find(
-      word ? `(?<!\\w)${pattern(phrase)}(?!\\w)` : pattern(phrase),
+      /^[\w.-]+$/.test(phrase) ? `(?<!\\w)${pattern(phrase)}(?!\\w)` : pattern(phrase),
       "g",
-      word ? "culprit" : "blamed",
+      name,
     );
+  for (const { index, 0: all, 1: heading } of reply ? [...text.matchAll(BOLD)].slice(0, 200) : []) {
+    const end = index + all.length;
+    spans.push([index, end, "bold"], [index, index + (heading?.length ?? 2), "syntax"]);
+    if (!heading) spans.push([end - 2, end, "syntax"]);
   }
   const cuts = [...new Set([0, text.length, ...spans.flatMap(([a, b]) => [a, b])])].sort(
     (a, b) => a - b,
@@ -54,25 +60,34 @@ export function Marked({ text }: { text: string }) {
     <>
       {cuts.slice(1).map((end, i) => {
         const names = spans.filter(([a, b]) => a < end && b >= end).map((span) => span[2]);
+        const Tag = names.every((name) => name === "bold" || name === "syntax") ? "b" : "mark";
         const piece = text.slice(cuts[i], end);
-        return names.length ? <mark class={names.join(" ")}>{piece}</mark> : piece;
+        return names.length ? <Tag class={names.join(" ")}>{piece}</Tag> : piece;
       })}
     </>
   );
 }
 
 /** A long text starts shortened, unless what is searched for or blamed lies beyond the cut. */
-export function Prose({ text, most = SHORT }: { text: string; most?: number }) {
+export function Prose({
+  text,
+  most = SHORT,
+  reply,
+}: {
+  text: string;
+  most?: number;
+  reply?: boolean;
+}) {
   const [open, setOpen] = useState(false);
   const { search, blamed = [] } = useContext(Marks);
   const tail = text.length > most + 200 ? text.slice(most).toLowerCase() : "";
-  const wanted = [search, ...blamed].some(
+  const wanted = [search, ...blamed.map(([phrase]) => phrase)].some(
     (phrase) => phrase && tail.includes(phrase.slice(0, 30).toLowerCase()),
   );
   const cut = tail && !open && !wanted;
   return (
     <div class="prose" dir="auto">
-      <Marked text={cut ? `${text.slice(0, most)}… ` : text} />
+      <Marked reply={reply} text={cut ? `${text.slice(0, most)}… ` : text} />
       {cut && (
         <Button look="link" onClick={() => setOpen(true)}>
           {count(tail.length, "more character")}
@@ -99,10 +114,18 @@ function parsed(text: string): unknown {
 }
 
 /** Text, or JSON laid out by field. `differing` names top-level fields to point out. */
-export function Value({ text, differing }: { text: string; differing?: string[] }) {
+export function Value({
+  text,
+  differing,
+  reply,
+}: {
+  text: string;
+  differing?: string[];
+  reply?: boolean;
+}) {
   const value = useMemo(() => parsed(text), [text]);
   return typeof value === "string" ? (
-    <Prose text={value} />
+    <Prose text={value} reply={reply} />
   ) : (
     <Json value={value} differing={differing} />
   );

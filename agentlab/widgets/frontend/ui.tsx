@@ -229,10 +229,14 @@ export function useWindow(count: number, height: number, current: number) {
   const box = useRef<HTMLDivElement>(null);
   const size = useSize(box);
   const [top, setTop] = useState(0);
+  const placed = useRef(false);
   useLayoutEffect(() => {
     const [list, y] = [box.current!, current * height];
     if (current < 0 || !size.height) return;
-    const far = y < list.scrollTop - height || y > list.scrollTop + size.height + height;
+    const far =
+      y < list.scrollTop - height ||
+      y > list.scrollTop + size.height + (placed.current ? height : -3 * height);
+    placed.current = true;
     list.scrollTop = far ? y - size.height / 3 : clamp(list.scrollTop, y + height - size.height, y);
     setTop(list.scrollTop);
   }, [current, size.height > 0]);

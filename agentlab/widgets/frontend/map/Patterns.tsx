@@ -152,7 +152,7 @@ export function Patterns({ roster, patterns, groups, period, rename, merge }: Pr
 
 /** A rate from 0 to 100%, within its interval. */
 const Gauge = ({ rate: { failure_rate, failure_low, failure_high } }: { rate: Rate }) => (
-  <span class="gauge">
+  <span class={`gauge ${failure_rate ? "v-failure" : "v-unknown"}`}>
     {failure_rate != null && (
       <>
         <i style={{ left: `${100 * failure_low!}%`, right: `${100 - 100 * failure_high!}%` }} />

@@ -7,8 +7,8 @@ import { useRows, type Roster } from "../runs/roster";
 import type { Pattern } from "../types";
 import { Button, Light } from "../ui";
 import { patternColour } from "./Legend";
+import { Names } from "./Names";
 import {
-  anchors,
   draw,
   enclosed,
   nearest,
@@ -23,7 +23,7 @@ export type View = { zoom: number; centre?: [number, number] };
 export const WHOLE: View = { zoom: 1 };
 
 const MARGIN = 36;
-const LABEL = { width: 170, height: 20 };
+const MOST_STRETCH = 1.8;
 
 interface Props {
   roster: Roster;
@@ -54,10 +54,11 @@ export function Scatter({
   const { width, height } = useSize(box);
   const [wide, tall] = useMemo(() => [extent(points.x)[1], extent(points.y)[1]], [points]);
   const [cx, cy] = view.centre ?? [wide / 2, tall / 2];
-  const scale =
-    view.zoom * Math.min((width - 2 * MARGIN) / (wide || 1), (height - 2 * MARGIN) / (tall || 1));
-  const camera: Camera = { scale, left: width / 2 - cx * scale, top: height / 2 - cy * scale };
-  const screen = (x: number, y: number) => [x * scale + camera.left, y * scale + camera.top];
+  // The axes of a layout mean nothing, so it may stretch a little to fill the pane.
+  const fits = [(width - 2 * MARGIN) / (wide || 1), (height - 2 * MARGIN) / (tall || 1)];
+  const [sx, sy] = fits.map((fit) => view.zoom * Math.min(fit, MOST_STRETCH * Math.min(...fits)));
+  const camera: Camera = { sx, sy, left: width / 2 - cx * sx, top: height / 2 - cy * sy };
+  const screen = (x: number, y: number) => [x * sx + camera.left, y * sy + camera.top];
 
   useLayoutEffect(() => {
     if (!width || !height) return;
@@ -81,14 +82,17 @@ export function Scatter({
   };
   const zoomBy = (factor: number, [x, y] = [width / 2, height / 2]) => {
     const zoom = clamp(view.zoom * factor, 0.5, 200);
-    const shift = (1 - view.zoom / zoom) / scale;
-    onView({ zoom, centre: [cx + (x - width / 2) * shift, cy + (y - height / 2) * shift] });
+    const shift = 1 - view.zoom / zoom;
+    onView({
+      zoom,
+      centre: [cx + ((x - width / 2) * shift) / sx, cy + ((y - height / 2) * shift) / sy],
+    });
   };
   const move = (event: PointerEvent) => {
     if (!drag) return setHovered(nearest(points, camera, at(event), roster.mask));
     const [[x0, y0], [x, y]] = [drag.outline.at(-1)!, at(event)];
     drag.outline.push([x, y]);
-    if (drag.pans) onView({ ...view, centre: [cx - (x - x0) / scale, cy - (y - y0) / scale] });
+    if (drag.pans) onView({ ...view, centre: [cx - (x - x0) / sx, cy - (y - y0) / sy] });
     setDrag({ ...drag });
     setHovered(undefined);
   };
@@ -104,45 +108,11 @@ export function Scatter({
     const inside = enclosed(points, camera, drag.outline, Math.ceil(width), Math.ceil(height));
     const before = event.shiftKey ? roster.filters.get("lasso") : undefined;
     const mask = before ? maskOf(roster.count, (row) => inside[row] || before.mask[row]) : inside;
-    const drawn = drag.outline.map(([x, y]) => [
-      (x - camera.left) / scale,
-      (y - camera.top) / scale,
-    ]);
+    const drawn = drag.outline.map(([x, y]) => [(x - camera.left) / sx, (y - camera.top) / sy]);
     roster.filter("lasso", { label: "Lasso", mask, state: [...(before?.state ?? []), drawn] });
     props.onLasso();
   };
   useEffect(() => setHovered(undefined), [view]);
-
-  const spots = useMemo(() => anchors(points, groups), [points, groups]);
-  const present = useMemo(() => {
-    const some = new Set<number>();
-    roster.mask?.forEach((chosen, row) => chosen && some.add(groups[row]));
-    return some;
-  }, [roster.mask, groups]);
-  const isDim = (id: number) => !!roster.mask && !present.has(id);
-  // The largest patterns are named first, and a name that would cover another waits for a zoom.
-  const labels: { pattern: Pattern; x: number; y: number; half: number }[] = [];
-  for (const pattern of patterns.toSorted(
-    (a, b) => +isDim(a.pattern_id) - +isDim(b.pattern_id) || b.traces - a.traces,
-  )) {
-    const spot = spots.get(pattern.pattern_id);
-    if (!spot) continue;
-    const [across, down] = screen(spot.x, spot.y);
-    if (across < 0 || across > width || down < 0 || down > height) continue;
-    const half =
-      Math.min(LABEL.width, 20 + pattern.name.replace(/[\u2e80-\uffff]/g, "mm").length * 6) / 2;
-    const x = clamp(across, half + 4, width - half - 4);
-    const y = [down - 20, down + 20].find(
-      (y) =>
-        y > 10 &&
-        y < height - 28 &&
-        labels.every(
-          (other) =>
-            Math.abs(other.y - y) > LABEL.height || Math.abs(other.x - x) > half + other.half + 4,
-        ),
-    );
-    if (y) labels.push({ pattern, x, y, half });
-  }
 
   const marked = hovered ?? props.pointed;
   const [mx, my] = marked == null ? [] : screen(points.x[marked], points.y[marked]);
@@ -181,15 +151,7 @@ export function Scatter({
         {drag && !drag.pans && <polygon points={drag.outline.join(" ")} />}
         {marked != null && <circle cx={mx} cy={my} r={6} />}
       </svg>
-      {labels.map(({ pattern, x, y }) => (
-        <span
-          key={pattern.pattern_id}
-          class={`label clip ${isDim(pattern.pattern_id) ? "is-dim" : ""}`}
-          style={{ left: `${x}px`, top: `${y}px`, maxWidth: `${LABEL.width}px` }}
-        >
-          {pattern.name}
-        </span>
-      ))}
+      <Names {...{ points, groups, patterns, screen, width, height }} mask={roster.mask} />
       {run && (
         <div
           class="tip"

@@ -1,9 +1,10 @@
 // Points are drawn into pixels here, which needs no WebGL and takes tens of milliseconds for a million.
 import type { Mask, Numbers } from "../arrays";
 
-/** A point at (x, y) is shown at (x * scale + left, y * scale + top). */
+/** A point at (x, y) is shown at (x * sx + left, y * sy + top). */
 export interface Camera {
-  scale: number;
+  sx: number;
+  sy: number;
   left: number;
   top: number;
 }
@@ -33,7 +34,7 @@ export function draw(
   mask?: Mask,
 ) {
   const { width, height } = canvas;
-  const [scale, left, top] = [camera.scale * ratio, camera.left * ratio, camera.top * ratio];
+  const [sx, sy, left, top] = [camera.sx, camera.sy, camera.left, camera.top].map((v) => v * ratio);
   const { codes } = paint;
   const disc = discOf(radius * ratio, width);
   const edge = Math.ceil(radius * ratio) + 1;
@@ -45,7 +46,7 @@ export function draw(
   ];
   const colours = new Uint16Array(width * height);
   for (let i = 0; i < x.length; i++) {
-    const [column, row] = [(x[i] * scale + left) | 0, (y[i] * scale + top) | 0];
+    const [column, row] = [(x[i] * sx + left) | 0, (y[i] * sy + top) | 0];
     if (column < edge || row < edge || column >= width - edge || row >= height - edge) continue;
     const pixel = row * width + column;
     const counts = !mask || mask[i] ? chosen : others;
@@ -68,7 +69,7 @@ export function draw(
     }
   };
   for (let pixel = 0; pixel < others.length; pixel++)
-    if (others[pixel]) stamp(pixel, FADED, 0.16, 56);
+    if (others[pixel]) stamp(pixel, FADED, 0.24, 72);
   for (let pixel = 0; pixel < chosen.length; pixel++)
     if (chosen[pixel]) stamp(pixel, palette[colours[pixel]], 1 - 0.3 ** chosen[pixel], 255);
   canvas.getContext("2d")!.putImageData(image, 0, 0);
@@ -101,7 +102,7 @@ export function enclosed(
   const { data } = context.getImageData(0, 0, width, height);
   const mask = new Uint8Array(x.length);
   for (let i = 0; i < x.length; i++) {
-    const [column, row] = [x[i] * camera.scale + camera.left, y[i] * camera.scale + camera.top];
+    const [column, row] = [x[i] * camera.sx + camera.left, y[i] * camera.sy + camera.top];
     if (
       column >= 0 &&
       column < width &&
@@ -114,31 +115,13 @@ export function enclosed(
 
 /** The point nearest to a place on the screen, if one is within reach. Chosen ones come first. */
 export function nearest({ x, y }: Points, camera: Camera, [across, down]: number[], mask?: Mask) {
-  const [px, py] = [(across - camera.left) / camera.scale, (down - camera.top) / camera.scale];
-  const reach = (9 / camera.scale) ** 2;
+  const [dx, dy, reach] = [camera.left - across, camera.top - down, 9 ** 2];
   let [best, least] = [undefined as number | undefined, Infinity];
   for (let i = 0; i < x.length; i++) {
-    const distance = (x[i] - px) ** 2 + (y[i] - py) ** 2;
+    const distance = (x[i] * camera.sx + dx) ** 2 + (y[i] * camera.sy + dy) ** 2;
     if (distance > reach) continue;
     const cost = distance + (mask && !mask[i] ? reach : 0);
     if (cost < least) [best, least] = [i, cost];
   }
   return best;
-}
-
-/** Where each group is densest. Its mean could lie in the sea between two of its islands. */
-export function anchors({ x, y }: Points, groups: Numbers) {
-  const cells = new Map<number, { group: number; count: number; x: number; y: number }>();
-  const stride = Math.ceil(x.length / 50_000);
-  for (let i = 0; i < x.length; i += stride) {
-    const key = groups[i] * 256 + (x[i] >> 12) * 16 + (y[i] >> 12);
-    if (!cells.has(key)) cells.set(key, { group: groups[i], count: 0, x: 0, y: 0 });
-    const cell = cells.get(key)!;
-    cell.count += 1;
-    cell.x += (x[i] - cell.x) / cell.count;
-    cell.y += (y[i] - cell.y) / cell.count;
-  }
-  return new Map(
-    [...cells.values()].sort((a, b) => a.count - b.count).map((cell) => [cell.group, cell]),
-  );
 }

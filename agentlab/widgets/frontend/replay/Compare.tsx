@@ -13,76 +13,90 @@ const STATES: Record<Pair["state"], [sign: string, meaning: string]> = {
   words: ["", "Other words"],
   arguments: ["≠", "Other arguments"],
   result: ["≈", "The same call, with another result"],
-  status: ["!", "Fails in only one run"],
-  extra: ["+", "Only this run calls"],
-  missing: ["−", "Never called"],
+  status: ["!", "Fails in one run"],
+  extra: ["+", "Extra call"],
+  missing: ["−", "Call never made"],
   moved: ["↕", "Both make this call, in another order"],
 };
 
-export function Compare({
-  run,
-  against,
-  goTo,
-}: {
-  run: Run;
-  against?: string;
-  goTo(id: string): void;
-}) {
-  const { ask, live } = useApp();
-  const { trace_id } = run;
-  const [picked, setPicked] = useState(against);
-  const peers = useAnswer(() => ask("peers", { trace_id }), []);
+type Partner = ReturnType<typeof usePartner>;
+
+/** The run to compare with: the one that the user picked, or else the best peer. */
+export function usePartner({ trace_id }: Run, wanted: boolean, against?: string) {
+  const { ask } = useApp();
+  const [picked, pick] = useState(against);
+  const peers = useAnswer(() => (wanted ? ask("peers", { trace_id }) : undefined), [wanted]);
   const other = picked ?? peers.value?.[0]?.trace_id;
   const answer = useAnswer(
     () => (other ? ask("compare", { trace_id, other }) : undefined),
     [other],
   );
+  return { picked, pick, peers, other, answer };
+}
+
+export function Picker({ partner: { picked, pick, peers, other } }: { partner: Partner }) {
+  const { live } = useApp();
   const listed = peers.value?.some((peer) => peer.trace_id === other);
-  const why = picked
-    ? ""
-    : peers.value?.[0]?.verdict === "success"
-      ? "Beside its nearest successful peer"
-      : other && "No peer is known to have succeeded; this is the least risky";
+  const proven = peers.value?.[0]?.verdict === "success";
+  const why = proven
+    ? "Beside its nearest successful peer"
+    : "No peer is known to have succeeded; this is the least risky";
+  return (
+    <div class="line transport">
+      <span class="clip grow quiet" title={why}>
+        {!picked && other && why}
+      </span>
+      {live && !!peers.value?.length && (
+        <select
+          aria-label="Peer"
+          value={listed ? other : ""}
+          onChange={(event) => pick(event.currentTarget.value)}
+        >
+          <option value="" disabled>
+            Peers…
+          </option>
+          {peers.value.map((peer) => (
+            <option value={peer.trace_id}>
+              {capital(verdictText(peer))} · {(peer.query ?? peer.trace_id).slice(0, 70)}
+            </option>
+          ))}
+        </select>
+      )}
+      {live && (
+        <input
+          aria-label="Any trace id"
+          placeholder="Any trace id, then Enter"
+          onKeyDown={(event) =>
+            isEnter(event) && pick(event.currentTarget.value.trim() || undefined)
+          }
+        />
+      )}
+    </div>
+  );
+}
+
+export function Compare({
+  run,
+  partner,
+  goTo,
+}: {
+  run: Run;
+  partner: Partner;
+  goTo(id: string): void;
+}) {
+  const { live } = useApp();
+  const { peers, other, answer } = partner;
+  if (!other && peers.value)
+    return (
+      <Empty>
+        This run has no peer that may have succeeded.
+        {live && " Enter the id of any run to compare it with."}
+      </Empty>
+    );
+  if (!answer.value || answer.pending) return <Waiting answer={other ? answer : peers} />;
   return (
     <div class="pane compare">
-      <div class="line top">
-        <span class="clip grow quiet">{why}</span>
-        {live && other && (
-          <select
-            aria-label="Peer"
-            value={listed ? other : ""}
-            onChange={(event) => setPicked(event.currentTarget.value)}
-          >
-            <option value="" disabled>
-              Peers…
-            </option>
-            {peers.value?.map((peer) => (
-              <option value={peer.trace_id}>
-                {verdictText(peer)} · {(peer.query ?? peer.trace_id).slice(0, 70)}
-              </option>
-            ))}
-          </select>
-        )}
-        {live && (
-          <input
-            aria-label="Any trace id"
-            placeholder="Any trace id, then Enter"
-            onKeyDown={(event) =>
-              isEnter(event) && setPicked(event.currentTarget.value.trim() || undefined)
-            }
-          />
-        )}
-      </div>
-      {!other && peers.value ? (
-        <Empty>
-          This run has no peer that may have succeeded.
-          {live && " Enter the id of any run to compare it with."}
-        </Empty>
-      ) : answer.value && !answer.pending ? (
-        <Aligned key={other} run={run} {...answer.value} goTo={goTo} />
-      ) : (
-        <Waiting answer={other ? answer : peers} />
-      )}
+      <Aligned key={other} run={run} {...answer.value} goTo={goTo} />
     </div>
   );
 }
@@ -95,10 +109,14 @@ function Aligned({
   same_request,
   goTo,
 }: Comparison & { run: Run; goTo(id: string): void }) {
-  const [open, setOpen] = useState(parting == null ? [] : [parting]);
+  const [open, setOpen] = useState(
+    parting != null && pairs[parting].ours != null && pairs[parting].theirs != null
+      ? [parting]
+      : [],
+  );
   const [focus, setFocus] = useState(parting ?? 0);
   const box = useRef<HTMLDivElement>(null);
-  useKeepInView(box, "[aria-current=true]", [focus]);
+  useKeepInView(box, "[aria-current=true]", [focus], 160);
   const first = PAGE * Math.floor(focus / PAGE);
   const stepsOf = (pair: Pair): (Step | undefined)[] => [
     run.steps[pair.ours ?? -1],
@@ -118,15 +136,16 @@ function Aligned({
   const show = (row: number) => (setFocus(row), setOpen([row]));
 
   const cell = (step: Step | undefined, pair: Pair, opened: boolean) => {
-    const never = { missing: "Never called", extra: "Not called" }[pair.state as string];
+    const never = {
+      missing: `Never made this call to ${stepName(anyStep(pair))}`,
+      extra: "No such call",
+    }[pair.state as string];
     if (!step)
       return (
         <div class="side is-absent">
           {never && (
             <div class="line">
-              <span class="clip">
-                {never}: {stepName(anyStep(pair))}
-              </span>
+              <span class="clip">{never}</span>
             </div>
           )}
         </div>
@@ -176,7 +195,7 @@ function Aligned({
         />
       </div>
       <div class="line summary">
-        {summary.slice(0, 5).map(([text, alike]) => (
+        {summary.slice(0, 4).map(([text, alike]) => (
           <Button look={`chip is-${alike[0].state}`} onClick={() => show(pairs.indexOf(alike[0]))}>
             <span class="clip">
               {text}
@@ -184,7 +203,7 @@ function Aligned({
             </span>
           </Button>
         ))}
-        {summary.length > 5 && <span class="quiet">and {summary.length - 5} more</span>}
+        {summary.length > 4 && <span class="quiet">and {summary.length - 4} more</span>}
         {!summary.length && (
           <span class="quiet">
             Both runs call the same tools{same_request && " with the same arguments"}.

@@ -34,7 +34,7 @@ export function Conversation({ scene, goTo }: { scene: Scene; goTo(id: string): 
   const here = run.turns.findIndex((turn) => turn.trace_id === run.trace_id);
   // A decisive finding may quote another step than its own, such as the reply that hid a failure.
   const decisive = blamedIn(run.findings.filter((f) => f.decisive)).filter(
-    (quote) => quote.length > 11,
+    ([quote]) => quote.length > 11,
   );
 
   const turn = (other: Row) => (
@@ -71,7 +71,7 @@ export function Conversation({ scene, goTo }: { scene: Scene; goTo(id: string): 
               </span>
             </>
           ) : (
-            <Prose text={text} most={1000} />
+            <Prose text={text} most={1000} reply={step.kind === "llm"} />
           )}
           {badges}
         </Marks.Provider>
@@ -100,6 +100,6 @@ export function Conversation({ scene, goTo }: { scene: Scene; goTo(id: string): 
 const Bubble = ({ text, user }: { text?: string; user?: boolean }) =>
   text ? (
     <div class={`bubble ${user ? "from-user" : ""}`}>
-      <Prose text={text} most={1000} />
+      <Prose text={text} most={1000} reply={!user} />
     </div>
   ) : null;

@@ -140,7 +140,7 @@ export function Side({
   return (
     <Part title={(TITLES[step.kind] ?? ["Input", "Output"])[+(side === "output")]}>
       <div class="card">
-        <Value text={text} differing={differing} />
+        <Value text={text} differing={differing} reply={step.kind === "llm"} />
         {cut && (
           <div class="quiet">
             {count(cut, "more character")} are left out here; steps() has them all.
@@ -270,7 +270,12 @@ function Prompt({ messages }: { messages: Message[] }) {
           class={`card message from-${role === "user" || role === "assistant" ? role : "other"}`}
         >
           <div class="role">{role}</div>
-          {text && (role === "tool" ? <Value text={text} /> : <Prose text={text} most={400} />)}
+          {text &&
+            (role === "tool" ? (
+              <Value text={text} />
+            ) : (
+              <Prose text={text} most={400} reply={role === "assistant"} />
+            ))}
           <Calls calls={calls} />
         </div>
       ))}

@@ -1,6 +1,6 @@
 import { Graph as Network, layout } from "@dagrejs/dagre";
 import { useMemo, useRef } from "preact/hooks";
-import { count, stepName, whole } from "../format";
+import { count, stepName, textWidth, whole } from "../format";
 import { useKeepInView, useSize } from "../hooks";
 import { Icon, KindIcon } from "../ui";
 import { troubled, type Node, type Outline } from "./outline";
@@ -20,7 +20,7 @@ const nameOf = ({ step }: Node) =>
     : stepName(step);
 
 /** One box for each thing that the run does, and an arrow for each way that it goes on. */
-function draw(tree: Outline) {
+function draw(tree: Outline, rankdir: "TB" | "LR") {
   const acts = (node: Node) =>
     troubled(node) || (node.step.kind === "llm" ? node.step.output : node.step.kind !== "other");
   const nodes = tree.steps.some(acts) ? tree.steps.filter(acts) : tree.steps;
@@ -28,6 +28,7 @@ function draw(tree: Outline) {
   const groups = Map.groupBy(nodes, keyOf);
   const boxes = [...groups].slice(0, MOST_BOXES);
   const network = new Network().setGraph({
+    rankdir,
     ranksep: 30,
     nodesep: 18,
     edgesep: 14,
@@ -35,10 +36,7 @@ function draw(tree: Outline) {
     marginy: 16,
   });
   for (const [key, [first, ...rest]] of boxes) {
-    const letters = [...nameOf(first)].reduce(
-      (sum, letter) => sum + (letter > "\u2e80" ? 13 : 7),
-      0,
-    );
+    const letters = textWidth(nameOf(first), 13);
     const extras = (rest.length ? 34 : 0) + ([first, ...rest].some(troubled) ? 20 : 0);
     network.setNode(key, { width: Math.min(letters, 170) + 52 + extras, height: HEIGHT });
   }
@@ -74,12 +72,16 @@ function head([from, to]: Point[]) {
 }
 
 export function Graph({ scene: { tree, current, later, select } }: { scene: Scene }) {
-  const { network, boxes, cut } = useMemo(() => draw(tree), [tree]);
-  const { width, height } = network.graph();
+  const drawings = useMemo(() => [draw(tree, "TB"), draw(tree, "LR")], [tree]);
   const pane = useRef<HTMLDivElement>(null);
   const size = useSize(pane);
   useKeepInView(pane, "[aria-current=true]", [current]);
-  const zoom = Math.max(0.7, Math.min(1, size.width / width, size.height / height));
+  const fits = drawings.map(({ network }) =>
+    Math.min(1, size.width / network.graph().width, size.height / network.graph().height),
+  );
+  const { network, boxes, cut } = drawings[+(fits[1] > fits[0])];
+  const { width, height } = network.graph();
+  const zoom = Math.max(0.7, ...fits);
   return (
     <div class="pane">
       <div class="scroll centred" ref={pane}>
@@ -95,7 +97,7 @@ export function Graph({ scene: { tree, current, later, select } }: { scene: Scen
                     d={curve(points)}
                     stroke-width={Math.min(1 + Math.log2(weight) / 2, 3)}
                   />
-                  <path d="M0,0 -7,-3.5 -7,3.500Z" transform={head(points.slice(-2))} />
+                  <path d="M0,0 -7,-3.5 -7,3.5Z" transform={head(points.slice(-2))} />
                   {weight > 1 && (
                     <text x={middle.x + 5} y={middle.y + 4}>
                       {whole(weight)}

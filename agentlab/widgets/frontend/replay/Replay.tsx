@@ -5,7 +5,7 @@ import { focusOn, keys, useAnswer, useApp } from "../hooks";
 import { Marks } from "../text";
 import type { LabelColumn, ListRow, Run } from "../types";
 import { Button, Corner, Empty, Search, Tabs, Waiting } from "../ui";
-import { Compare } from "./Compare";
+import { Compare, Picker, usePartner } from "./Compare";
 import { Conversation } from "./Conversation";
 import { Detail } from "./Detail";
 import { Graph } from "./Graph";
@@ -93,11 +93,16 @@ function Loaded({ tab, setTab, goTo, ...props }: LoadedProps) {
   const [clock, setClock] = useState<"off" | "playing" | "held">("off");
   const [speed, setSpeed] = useState(1);
   const move = (to: number) => setChosen(tree.steps[clamp(to, 0, last)].key);
-  const select = (node: Node) => (setChosen(node.key), setClock("off"));
-  const step = (by: number) => (move(place + by), clock === "playing" && setClock("held"));
+  const showSteps = () => (tab === "compare" || tab === "whatIf") && setTab("steps");
+  const select = (node: Node) => (setChosen(node.key), setClock("off"), showSteps());
+  const step = (by: number) => (
+    move(place + by),
+    showSteps(),
+    clock === "playing" && setClock("held")
+  );
   const play = () => {
     if (clock === "off" || place === last) move(0);
-    if (tab === "compare" || tab === "whatIf") setTab("steps");
+    showSteps();
     setClock(clock === "playing" ? "held" : "playing");
   };
   useEffect(() => {
@@ -131,6 +136,7 @@ function Loaded({ tab, setTab, goTo, ...props }: LoadedProps) {
     ? ranges.flatMap((range) => prompts.value!.messages.slice(...range))
     : [];
 
+  const partner = usePartner(run, tab === "compare", props.against);
   const suspects = run.suspects.flatMap((suspect) => tree.byId.get(suspect.step_id) ?? []);
   const scene: Scene = {
     ...{ run, tree, current, select },
@@ -163,50 +169,61 @@ function Loaded({ tab, setTab, goTo, ...props }: LoadedProps) {
         <Header {...{ scene, suspects, labels, goTo }} />
         <div class="bar">
           <Tabs tabs={TABS} tab={tab} onTab={setTab} />
-          <div class="transport">
-            <Button icon="left" title="Previous step" disabled={!place} onClick={() => step(-1)} />
-            <Button
-              look="round"
-              icon={clock === "playing" ? "pause" : "play"}
-              title={clock === "playing" ? "Pause" : "Play"}
-              onClick={play}
-            />
-            <Button
-              icon="right"
-              title="Next step"
-              disabled={place === last}
-              onClick={() => step(1)}
-            />
-            <Scrubber
-              steps={tree.steps}
-              place={place}
-              onPlace={(to) => (move(to), setClock("held"))}
-            />
-            <span class="figure place">
-              {whole(place + 1)} / {whole(last + 1)}
-            </span>
-            <Button title="Speed" onClick={() => setSpeed(speed < 8 ? 2 * speed : 1)}>
-              {speed}×
-            </Button>
-          </div>
-          <Search
-            text={search}
-            placeholder="Search steps"
-            onText={setSearch}
-            onEnter={(back) => cycle(found, back ? -1 : 1)}
-          >
-            {found && (
-              <span class="figure">
-                {found.indexOf(current) + 1} / {whole(found.length)}
-              </span>
-            )}
-          </Search>
+          {tab === "compare" ? (
+            <Picker partner={partner} />
+          ) : (
+            <>
+              <div class="transport">
+                <Button
+                  icon="left"
+                  title="Previous step"
+                  disabled={!place}
+                  onClick={() => step(-1)}
+                />
+                <Button
+                  look="round"
+                  icon={clock === "playing" ? "pause" : "play"}
+                  title={clock === "playing" ? "Pause" : "Play"}
+                  onClick={play}
+                />
+                <Button
+                  icon="right"
+                  title="Next step"
+                  disabled={place === last}
+                  onClick={() => step(1)}
+                />
+                <Scrubber
+                  steps={tree.steps}
+                  place={place}
+                  onPlace={(to) => (move(to), setClock("held"))}
+                />
+                <span class="figure place">
+                  {whole(place + 1)} / {whole(last + 1)}
+                </span>
+                <Button title="Speed" onClick={() => setSpeed(speed < 8 ? 2 * speed : 1)}>
+                  {speed}×
+                </Button>
+              </div>
+              <Search
+                text={search}
+                placeholder="Search steps"
+                onText={setSearch}
+                onEnter={(back) => cycle(found, back ? -1 : 1)}
+              >
+                {found && (
+                  <span class="figure">
+                    {found.indexOf(current) + 1} / {whole(found.length)}
+                  </span>
+                )}
+              </Search>
+            </>
+          )}
           <Corner
             keys={live ? [...KEYS, ...LABEL_KEYS, ["x", "Mark this step as the faulty one"]] : KEYS}
           />
         </div>
         {tab === "compare" ? (
-          <Compare run={run} against={props.against} goTo={goTo} />
+          <Compare {...{ run, partner, goTo }} />
         ) : tab === "whatIf" ? (
           <WhatIf
             key={current.key}

@@ -126,18 +126,20 @@ export function Tree({
       {(has.timed || tree.plumbing > 0) && (
         <div class="foot">
           {tree.plumbing > 0 && (
-            <Button look="link" onClick={() => props.setPlumbing(!props.plumbing)}>
-              {props.plumbing ? "Hide" : "Show"} {count(tree.plumbing, "framework step")}
+            <Button
+              look="link"
+              title="Framework spans, and model steps that only pass a call on"
+              onClick={() => props.setPlumbing(!props.plumbing)}
+            >
+              {props.plumbing ? "Hide" : "Show"} {count(tree.plumbing, "minor step")}
             </Button>
           )}
           {has.timed && (
             <span class="legend">
               <span>
-                <i class="swatch" /> critical path
+                <i class="swatch" /> solid on the critical path
               </span>
-              <span>
-                <i class="swatch is-pale" /> not waited for
-              </span>
+
               <span>
                 <Icon name="parallel" /> in parallel
               </span>

@@ -129,7 +129,7 @@ const Reply = ({
 }) => (
   <Part title={title}>
     <div class="card">
-      {reply.output && <Prose text={reply.output} />}
+      {reply.output && <Prose text={reply.output} reply />}
       <Calls calls={reply.calls} />
     </div>
     <Figures of={reply} />

@@ -1,5 +1,5 @@
 // A run as a tree to show: plumbing left out, repeats folded, and findings by step.
-import { stepName } from "../format";
+import { stepName, tokens } from "../format";
 import type { Finding, Run, Step, Suspect } from "../types";
 
 const FEWEST_REPEATS = 4;
@@ -42,10 +42,13 @@ export function outline(run: Run, withPlumbing: boolean): Outline {
   const span = run.steps.reduce((end, step) => Math.max(end, endOf(step) || 0), 0);
   const hasWork = run.steps.some((step) => step.kind !== "other");
   const isPlumbing = (node: Node) => {
-    const { kind, parent, critical = [], step_id } = node.step;
+    const { kind, parent, critical = [], step_id, calls, output, reason, duration_ms } = node.step;
+    // A chat log says no more of such a model step than the calls after it do.
+    const silent =
+      kind === "llm" && calls && (output ?? reason ?? duration_ms ?? tokens(node.step)) == null;
     const slow = critical.reduce((sum, [from, to]) => sum + to - from, 0) > span / 10;
     const pointedAt = troubled(node) || node.suspect || step_id === run.faulty_step;
-    return hasWork && kind === "other" && parent != null && !slow && !pointedAt;
+    return (silent || (hasWork && kind === "other" && parent != null)) && !slow && !pointedAt;
   };
 
   const roots: Node[] = [];

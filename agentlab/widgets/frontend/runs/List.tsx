@@ -1,5 +1,5 @@
 import type { ComponentChildren } from "preact";
-import { fieldName, fullTime, spell, whole } from "../format";
+import { fieldName, fullTime, route, spell, whole } from "../format";
 import { useApp } from "../hooks";
 import type { ListRow } from "../types";
 import { Button, Empty, Icon, Light, useWindow } from "../ui";
@@ -137,6 +137,6 @@ export const Gist = ({ run }: { run: ListRow }) => (
         {run.findings! > 1 && ` +${run.findings! - 1}`}
       </span>
     )}
-    <span>{run.path?.replaceAll(" > ", " › ") || run.answer}</span>
+    <span>{run.path ? route(run.path) : run.answer}</span>
   </div>
 );

@@ -13,7 +13,7 @@ from scale import milliseconds, timed
 import agentlab as al
 from agentlab import loaders, simulate
 from agentlab.store.engine import query
-from agentlab.store.writing import write
+from agentlab.store.writing import Loaded, add
 
 
 def copies(ws, steps):
@@ -28,7 +28,8 @@ def copies(ws, steps):
 
 def main(steps):
     ws = al.Workspace()
-    print(f"{write(ws._store, copies(ws, steps)).steps:,} steps")
+    add(ws._store, copies(ws, steps), loaded := Loaded())
+    print(f"{loaded.steps:,} steps")
     timed("assemble traces", lambda: len(ws))
     ids = random.Random(0).sample(ws.sql("select trace_id from traces").trace_id.tolist(), 50)
     print("one trace:", milliseconds(lambda one: ws.where(f"trace_id = '{one}'").steps(), ids))

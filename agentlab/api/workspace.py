@@ -6,18 +6,18 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from agentlab import loaders
+from agentlab.api import loading
 from agentlab.api.active import Active
 from agentlab.api.judging import Checking
 from agentlab.api.selection import Selection
 from agentlab.api.summary import LoadSummary
 from agentlab.errors import AgentlabError
-from agentlab.features.textless import without_text
+from agentlab.loaders.cluster import address_of
 from agentlab.settings import Settings
 from agentlab.store.erasing import erase
 from agentlab.store.filters import Filter
 from agentlab.store.folder import Store, is_workspace
-from agentlab.store.writing import write, write_labels
+from agentlab.store.writing import write_labels
 
 
 class Workspace(Active, Checking):
@@ -30,7 +30,8 @@ class Workspace(Active, Checking):
     create
         If false, a missing workspace is an error.
     **settings
-        Saved in the folder's ``agentlab.toml``, which describes them all.
+        Saved in the folder's ``agentlab.toml``, which describes them all. ``workers`` may also be
+        a ``dask.distributed.Client``, which this object then uses, and which is not saved.
 
     Examples
     --------
@@ -43,7 +44,10 @@ class Workspace(Active, Checking):
     ) -> None:
         if not create and not is_workspace(Path(path or "").expanduser()):
             raise AgentlabError(f"There is no workspace at {str(path)!r}; check the path.")
+        is_client = hasattr(settings.get("workers"), "scheduler_info")
+        cluster = address_of(settings.pop("workers")) if is_client else None
         store = Store.make_temporary(settings) if path is None else Store(Path(path), settings)
+        store.cluster = cluster
         super().__init__(store, Filter())
 
     @property
@@ -71,13 +75,7 @@ class Workspace(Active, Checking):
         >>> ws.load("exports/*.jsonl.gz").rejected
         >>> ws.load("survey.xlsx", fields={"query": "Customer said"})
         """
-        store = self._store
-        batches = loaders.read(
-            source, redactor=store.redactor(), fields=fields, workers=self.settings.workers
-        )
-        if self.settings.redaction == "strict":
-            batches = without_text(batches, self.settings)
-        return LoadSummary(write(store, batches))
+        return LoadSummary(loading.load(self._store, source, fields))
 
     def label(self, table: Any, *, fields: Mapping[str, str] | None = None) -> None:
         """Attach outcomes, scores, faulty steps or notes to traces, in place of earlier ones.

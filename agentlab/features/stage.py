@@ -11,13 +11,13 @@ from xxhash import xxh32_intdigest, xxh64_hexdigest
 
 from agentlab.features.grounding import Support, trace_support
 from agentlab.features.questions import MENTIONS, mentions
-from agentlab.features.reading import Inputs, inputs, read_runs
+from agentlab.features.reading import inputs, read_runs
 from agentlab.features.rules import RULES, SUPPORT_RULES
 from agentlab.features.run import Finding, Run
 from agentlab.features.scores import SIGNALS, intent, past_limits, score
 from agentlab.features.sealed import Sealed, unseal
 from agentlab.features.terms import figures, identifiers, quote, terms
-from agentlab.loaders.workers import no_collection, ordered_map
+from agentlab.loaders.workers import for_job, no_collection, ordered_map
 from agentlab.settings import Settings
 from agentlab.store.cache import Tables
 from agentlab.store.engine import to_table
@@ -116,9 +116,10 @@ def each_trace(scope: Scope, name: str, key: object, function: _Work) -> dict[st
     """Apply a function of whole traces to all that are new to it, on workers if they are many."""
 
     def compute(scopes: Iterable[Scope]) -> Iterator[Tables]:
-        work = (inputs(piece) for chunk in scopes for piece in _pieces(chunk))
+        # Chunks are cut smaller, so that no worker idles for long at the end.
+        work = (piece for chunk in scopes for piece in chunk.pieces(_PIECE))
         first = list(islice(work, _WORTH_WORKERS))
-        workers = scope.snapshot.settings.workers if len(first) == _WORTH_WORKERS else 1
+        workers = for_job(scope.snapshot.settings.workers, len(first) == _WORTH_WORKERS)
         return ordered_map(partial(_apply, function), chain(first, work), workers=workers)
 
     return scope.whole.per_trace(name, key, compute)
@@ -132,15 +133,9 @@ def found_row(run: Run, finding: Finding) -> tuple[Any, ...]:
     return run.trace_id, step.step_id, step.position, code, evidence, name or None, firm
 
 
-def _pieces(chunk: Scope) -> Iterator[Scope]:
-    """Cut a chunk smaller, so that no worker idles for long at the end."""
-    ids = chunk.query("select trace_id from traces")
-    return (chunk.among(ids[at : at + _PIECE]) for at in range(0, max(1, len(ids)), _PIECE))
-
-
-def _apply(function: _Work, given: Inputs) -> Tables:
+def _apply(function: _Work, piece: Scope) -> Tables:
     with no_collection():
-        return function(*given)
+        return function(*inputs(piece))
 
 
 def _findings(run: Run, support: Support) -> Iterator[Finding]:

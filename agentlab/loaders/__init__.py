@@ -31,7 +31,7 @@ def read(
     *,
     redactor: Redactor,
     fields: Mapping[str, str] | None = None,
-    workers: int = 0,
+    workers: int | str = 0,
 ) -> Iterator[Batch]:
     """Read traces, recognising each format by its content.
 
@@ -63,9 +63,14 @@ def read(
     >>> [batch.spans.num_rows for batch in read(run, redactor=Redactor(b"key", Settings()))]
     [1]
     """
+    return batches(resolve(source), make_job(redactor, fields), workers)
+
+
+def make_job(redactor: Redactor, fields: Mapping[str, str] | None = None) -> Job:
+    """Describe a load, with the formats that are registered now."""
     dialects = (*reversed(_dialects.values()), *DIALECTS)
     containers = (*reversed(_containers.values()), *CONTAINERS)
-    return batches(resolve(source), Job(redactor, fields, dialects, containers), workers)
+    return Job(redactor, fields, dialects, containers)
 
 
 def register_dialect(dialect: Dialect) -> None:

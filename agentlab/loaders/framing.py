@@ -38,6 +38,8 @@ class Lines(NamedTuple):
         """Return the lines that are not blank, numbered from 1, and the count of all lines."""
         data = self.data
         if isinstance(data, tuple):
+            if not data[0].exists():
+                raise AgentlabError(f"{data[0]} is gone, or a worker does not see it at that path.")
             with data[0].open("rb") as file:
                 file.seek(data[1])
                 data = file.read(data[2] - data[1])

@@ -1,6 +1,7 @@
 """A walk over every text in an Arrow table, however it is nested."""
 
 from collections.abc import Callable
+from operator import is_
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,7 @@ def edit_texts(table: pa.Table, edit: Edit) -> pa.Table:
     rows = np.arange(len(table))
     columns = table.columns
     for index, (name, column) in enumerate(zip(table.column_names, columns, strict=True)):
-        if column.null_count < len(rows):
+        if column.null_count < len(rows) and not pa.types.is_primitive(column.type):
             columns[index] = _edited(Texts(name, _whole(column), rows), edit)
     return pa.Table.from_arrays(columns, schema=table.schema)
 
@@ -43,21 +44,24 @@ def _edited(texts: Texts, edit: Edit) -> pa.Array:
     if pa.types.is_string(array.type) or pa.types.is_large_string(array.type):
         return _changed(array, edit(texts) if array.null_count < len(array) else {})
     if pa.types.is_struct(array.type):
+        before = array.flatten()
         members = [
             _edited(Texts(f"{path}.{field.name}", member, rows), edit)
-            for field, member in zip(array.type, array.flatten(), strict=True)
+            for field, member in zip(array.type, before, strict=True)
         ]
+        if all(map(is_, members, before)):
+            return array
         return pa.StructArray.from_arrays(members, fields=list(array.type), mask=array.is_null())
     if not isinstance(array, pa.ListArray | pa.LargeListArray):
         return array
     rows = np.repeat(rows, np.diff(array.offsets.to_numpy()))
     if pa.types.is_map(array.type):
-        children = [
-            _edited(Texts(f"{path}.key", array.keys, rows), edit),
-            _edited(Texts(path, array.items, rows, array.keys), edit),
-        ]
+        parts = [Texts(f"{path}.key", array.keys, rows), Texts(path, array.items, rows, array.keys)]
     else:
-        children = [_edited(Texts(path, array.values, rows), edit)]
+        parts = [Texts(path, array.values, rows)]
+    children = [_edited(part, edit) for part in parts]
+    if all(child is part.values for child, part in zip(children, parts, strict=True)):
+        return array
     return type(array).from_arrays(array.offsets, *children, type=array.type, mask=array.is_null())
 
 

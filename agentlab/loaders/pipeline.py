@@ -16,7 +16,7 @@ from agentlab.loaders.framing import Lines, Records
 from agentlab.loaders.sequence import FileSequence, leading_empty
 from agentlab.loaders.sources import Sources
 from agentlab.loaders.streams import Stream
-from agentlab.loaders.workers import ordered_map
+from agentlab.loaders.workers import for_job, ordered_map
 from agentlab.progress import progress
 from agentlab.schema import Batch, Rejected
 
@@ -29,13 +29,13 @@ class _Place(NamedTuple):
 _Task = tuple[_Place, Lines | Records]
 
 
-def batches(sources: Sources, job: Job, workers: int) -> Iterator[Batch]:
+def batches(sources: Sources, job: Job, workers: int | str) -> Iterator[Batch]:
     """Yield a source's batches. Raise, having yielded none, if it holds nothing to load."""
     abandoned: set[str] = set()
     tasks, large = _sized(_tasks(sources, job, abandoned))
     total = sum(file.stat().st_size for file in sources.files if file.is_file()) or None
     bar = progress("Loading", total, "B", unit_scale=True)
-    results = ordered_map(partial(_work, job), tasks, workers=workers if large else 1)
+    results = ordered_map(partial(_work, job), tasks, workers=for_job(workers, large))
     with bar, closing(results):
         every = (
             batch
@@ -130,7 +130,7 @@ def _file_chunks(path: Path, job: Job) -> Iterator[tuple[Lines | Records, int]]:
         elif stream.zipped or not file.seekable():
             chunks = framing.stream_lines(stream)
         else:
-            yield from framing.file_lines(path)
+            yield from framing.file_lines(path.absolute())
             return
         for chunk in chunks:
             yield chunk, file.tell() if file.seekable() else 0

@@ -26,7 +26,7 @@ class FileSequence:
 
     def batches(self, results: Iterable[Result]) -> Iterator[Batch]:
         """Yield the file's batches. One with nothing to load gets one reason, not one a line."""
-        batches = self._all(results)
+        batches = self.unabridged(results)
         empty, first = leading_empty(batches)
         if first is not None:
             yield from (batch for batch in empty if batch.rejected)
@@ -38,7 +38,8 @@ class FileSequence:
         reason = UNKNOWN if rejected else "the file holds no traces"
         yield empty[0]._replace(rejected=[next(telling, Rejected(self._name, None, reason))])
 
-    def _all(self, results: Iterable[Result]) -> Iterator[Batch]:
+    def unabridged(self, results: Iterable[Result]) -> Iterator[Batch]:
+        """Yield a batch for each result, and more for the log records in them."""
         lines = 0
         for result in results:
             yield self._batch(result, lines)

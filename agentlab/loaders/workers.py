@@ -1,4 +1,4 @@
-"""An ordered, bounded map over worker processes."""
+"""An ordered, bounded map over worker processes or a Dask cluster."""
 
 import gc
 import os
@@ -8,9 +8,11 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
+from functools import partial
 from typing import TypeVar
 
 from agentlab.errors import AgentlabError
+from agentlab.loaders import cluster
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
@@ -20,7 +22,7 @@ _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM
 
 
 def ordered_map(
-    function: Callable[[_Item], _Result], items: Iterable[_Item], *, workers: int = 0
+    function: Callable[[_Item], _Result], items: Iterable[_Item], *, workers: int | str = 0
 ) -> Generator[_Result, None, None]:
     """Yield ``function(item)`` for each item, in order, computed in fresh processes.
 
@@ -35,12 +37,17 @@ def ordered_map(
         The arguments, one for each call.
     workers
         How many processes. 0 means one for each core, and 1 does the work in this process.
+        A text is the address of a Dask scheduler, whose workers then do the work.
 
     Examples
     --------
     >>> list(ordered_map(abs, [-1, -2], workers=1))
     [1, 2]
     """
+    if isinstance(workers, str):
+        with cluster.connected(workers) as pool:
+            yield from _in_order(partial(pool.submit, function), items, pool.size())
+        return
     if workers != 1:
         from joblib.externals import loky
 
@@ -48,17 +55,11 @@ def ordered_map(
     if workers == 1:
         yield from map(function, items)
         return
-    pool = loky.ProcessPoolExecutor(
+    local = loky.ProcessPoolExecutor(
         workers, initializer=_follow_parent, initargs=(os.getpid(),), env=_ONE_THREAD
     )
-    running: deque[Future[_Result]] = deque()
     try:
-        for item in items:
-            running.append(pool.submit(function, item))
-            if len(running) >= 2 * workers:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
+        yield from _in_order(partial(local.submit, function), items, workers)
     except loky.process_executor.TerminatedWorkerError as error:
         raise AgentlabError(
             "A worker process was killed, probably for lack of memory; set workers to a lower "
@@ -66,16 +67,35 @@ def ordered_map(
         ) from error
     finally:
         # Killing the workers instead races with loky's own thread, which then prints a traceback.
+        local.shutdown()
+
+
+def for_job(workers: int | str, large: bool) -> int | str:
+    """Processes are worth starting only for a large job. A cluster is running already."""
+    return workers if large or isinstance(workers, str) else 1
+
+
+def _in_order(
+    submit: Callable[[_Item], Future[_Result]], items: Iterable[_Item], workers: int
+) -> Iterator[_Result]:
+    running: deque[Future[_Result]] = deque()
+    try:
+        for item in items:
+            running.append(submit(item))
+            if len(running) >= 2 * workers:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
         for future in running:
             future.cancel()
-        pool.shutdown()
 
 
 @contextmanager
 def no_collection() -> Iterator[None]:
     """Rows hold no cycles, and the collector would only walk them again and again."""
-    enabled = gc.isenabled()
-    gc.disable()
+    if enabled := gc.isenabled():  # otherwise another thread may be about to turn it on again
+        gc.disable()
     try:
         yield
     finally:

@@ -7,15 +7,21 @@ from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from agentlab.store.engine import parquet
 from agentlab.store.folder import Store
 
 #: A result: one or more tables, by name.
 Tables = Mapping[str, pa.Table]
+
+#: The table that lists the traces of a recent layer.
+REDONE = "redone traces"
 
 _KEPT = 4
 _ROW_GROUP = 16384
@@ -71,6 +77,44 @@ class Cache:
         for old in sorted(folder.glob("[!.]*"), key=lambda path: path.stat().st_mtime)[:-_KEPT]:
             shutil.rmtree(old, ignore_errors=True)
         return target
+
+
+class Layers(NamedTuple):
+    """A result with rows for each trace: a base, and the traces that were redone since.
+
+    A query on a live workspace thus writes only the small second part.
+    """
+
+    base: Path
+    recent: Path | None = None
+
+    def redone(self) -> pa.Table:
+        """Return the ``trace_id`` of the traces whose rows in the base are out of date."""
+        assert self.recent
+        return pq.ParquetFile(self.recent / f"{REDONE}.parquet").read()
+
+    def scans(self) -> dict[str, str]:
+        """Spell a scan of each table."""
+        scans = {path.stem: parquet([path]) for path in self.base.iterdir() if path.stem != REDONE}
+        if self.recent is None:
+            return scans
+        newer = {path.stem: parquet([path]) for path in self.recent.iterdir()}
+        return {
+            name: f"(from {scan} base anti join {newer[REDONE]} redone using (trace_id) "
+            f"union all by name from {newer[name]})"
+            for name, scan in scans.items()
+        }
+
+    def read(self) -> dict[str, pa.Table]:
+        """Read each table."""
+        tables = read_tables(self.base)
+        if self.recent is not None:
+            newer = read_tables(self.recent)
+            for name, table in tables.items():
+                stale = pc.is_in(table["trace_id"], newer[REDONE]["trace_id"])
+                parts = [table.filter(pc.invert(stale)), newer[name].cast(table.schema)]
+                tables[name] = pa.concat_tables(parts)
+        return tables
 
 
 def read_tables(folder: Path) -> dict[str, pa.Table]:

@@ -1,27 +1,49 @@
 """An append-only Delta table whose rows are numbered in the order they were stored."""
 
+import json
 import threading
+import time
+import uuid
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from pathlib import Path
 from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
-from deltalake import ColumnProperties, DeltaTable, WriterProperties, write_deltalake
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from deltalake import ColumnProperties, DeltaTable, WriterProperties
+from deltalake.exceptions import DeltaError
+from deltalake.transaction import AddAction, RemoveAction
 
 from agentlab.store.engine import parquet
+from agentlab.store.files import flush
 
 ROW_GROUP = 4096
 #: A row's ``seq`` is the version that added it, shifted by this many bits, plus its offset.
 SEQ_BITS = 32
 ALL_ROWS = (0, 2**63 - 1)
 
-_SMALL_FILE = 4 << 20
-_SMALL_FILES_ALLOWED = 32
+# Files are merged with others of their size, so that a row is rewritten only a few times.
+_SIZES = (0, 512 << 10, 8 << 20)
+_FILES_OF_A_SIZE = 16
+_MERGED_BYTES = 32 << 20
+_VACUUM_SECONDS = 300
 _ACTION = ("size_bytes", "num_records", "min.seq", "max.seq")
 _LOG_RETENTION = "delta.logRetentionDuration"
-# Statistics copy values into the log and the footers, so only the row number has any.
-_CONFIGURATION = {"delta.dataSkippingStatsColumns": "seq"}
+_CONFIGURATION = {
+    # Statistics copy values into the log and the footers, so only the row number has any.
+    "delta.dataSkippingStatsColumns": "seq",
+    # Every commit lists and replays the log, and nothing reads an old version.
+    _LOG_RETENTION: "interval 5 seconds",
+    "delta.checkpointInterval": "25",
+    "delta.deletedFileRetentionDuration": "interval 1 hours",
+}
+_REPEATING = ["trace_id", "kind", "name", "status", "model", "provider", "agent", "version", "role"]
 _WRITER = WriterProperties(
     compression="ZSTD",
     compression_level=1,
@@ -70,38 +92,41 @@ class Table:
         self._delta: DeltaTable | None = None
         self._version = Version(-1)
         self._refreshing = threading.Lock()
+        self._next_vacuum = 0.0
 
     def current(self) -> Version:
         """Read the latest version from the log; the folder may also hold unfinished files."""
         with self._refreshing:
-            if not self._exists():
+            known = self._version.number
+            if not self._exists() or (not self._has(known + 1) and self._has(known)):
                 return self._version
-            if self._delta is None or not self._commit(self._delta.version()).exists():
-                self._delta = DeltaTable(self.path)  # an erasure shortens the log
-            self._delta.update_incremental()
-            if self._delta.version() != self._version.number:
-                self._version = Version(self._delta.version(), self._files(self._delta))
-            return self._version
+            if self._delta is not None and self._has(known):
+                with suppress(DeltaError, OSError):  # a writer may shorten the log meanwhile
+                    self._delta.update_incremental()
+                    return self._read(self._delta)
+            return self._read(DeltaTable(self.path))
 
     def append(self, rows: pa.Table) -> None:
-        """Add rows in one commit."""
+        """Add rows in one commit, which is on the disk when this returns."""
         if not rows.num_rows:
             return
         if not self._exists():
             self.path.mkdir(mode=0o700, exist_ok=True)
             DeltaTable.create(self.path, self.schema, configuration=_CONFIGURATION)
+            flush(self._entry(0), self.path.parent)
         first = (self.current().number + 1) << SEQ_BITS
         rows = rows.append_column("seq", pa.array(first + np.arange(rows.num_rows)))
-        rows = rows.select(self.schema.names).cast(self.schema)
-        write_deltalake(self._delta or self.path, rows, mode="append", writer_properties=_WRITER)
+        self._commit([rows])
 
     def compact(self) -> None:
         """Merge small files once there are enough of them to slow queries."""
-        if sum(file.size < _SMALL_FILE for file in self.current().files) > _SMALL_FILES_ALLOWED:
-            delta = DeltaTable(self.path)
-            delta.optimize.compact(target_size=8 * _SMALL_FILE, writer_properties=_WRITER)
-            # Queries that are still running keep their files for an hour.
-            delta.vacuum(1, enforce_retention_duration=False, dry_run=False, full=True)
+        for least, most in pairwise(_SIZES):
+            files = [file for file in self.current().files if least <= file.size < most]
+            while len(files) >= _FILES_OF_A_SIZE:
+                fitting = bisect_right(list(accumulate(file.size for file in files)), _MERGED_BYTES)
+                merged, files = files[:fitting], files[fitting:]
+                self._commit(self._row_groups(merged), replaced=merged)
+                self._tidy()
 
     def erase(self, rows: pa.Table) -> None:
         """Delete the rows with these ``seq``, and every file and log entry that held them."""
@@ -116,24 +141,84 @@ class Table:
         delta.alter.set_table_properties({_LOG_RETENTION: "interval 0 days"})
         delta.create_checkpoint()
         delta.cleanup_metadata()
-        delta.alter.set_table_properties({_LOG_RETENTION: "interval 30 days"})
+        delta.alter.set_table_properties(_CONFIGURATION)
         # Unlike a vacuum, this also takes what a killed writer left half written.
         live = {file.path for file in self.current().files}
         for path in self.path.iterdir():
             if path.is_file() and path not in live:
                 path.unlink()
 
+    def _commit(self, parts: Iterable[pa.Table], replaced: Sequence[File] = ()) -> None:
+        """Write one file, and then log it. deltalake's own writer does not wait for the disk."""
+        file, now = self._write(parts), time.time_ns() // 10**6
+        bounds = {"minValues": {"seq": file.first}, "maxValues": {"seq": file.last}}
+        statistics = json.dumps({"numRecords": file.rows, "nullCount": {"seq": 0}, **bounds})
+        actions: list[AddAction | RemoveAction] = [
+            AddAction(file.path.name, file.size, {}, now, not replaced, statistics),
+            *(RemoveAction(old.path.name, False, now, old.size) for old in replaced),
+        ]
+        with self._refreshing:
+            assert self._delta
+            self._delta.create_write_transaction(actions, "append", self._delta.schema())
+            self._delta.update_incremental()
+            files = {*self._version.files, file}.difference(replaced)
+            self._version = Version(self._delta.version(), _in_order(files))
+        entry = self._entry(self._version.number)
+        flush(entry, entry.parent)
+
+    def _write(self, parts: Iterable[pa.Table]) -> File:
+        path, numbers = self.path / f"part-{uuid.uuid4()}.parquet", []
+        options = {"write_statistics": ["seq"], "use_dictionary": _REPEATING, "store_schema": False}
+        try:
+            with pq.ParquetWriter(path, self.schema, compression="zstd", **options) as writer:
+                for part in parts:
+                    writer.write_table(part.select(self.schema.names).cast(self.schema), ROW_GROUP)
+                    numbers += part["seq"].chunks
+            flush(path, self.path)
+        except BaseException:
+            path.unlink(missing_ok=True)
+            raise
+        seq = pa.chunked_array(numbers)
+        return File(path, path.stat().st_size, len(seq), pc.min(seq).as_py(), pc.max(seq).as_py())
+
+    def _row_groups(self, files: Sequence[File]) -> Iterator[pa.Table]:
+        held = self.schema.empty_table()
+        for file in files:
+            for batch in pq.ParquetFile(file.path).iter_batches(ROW_GROUP, use_threads=False):
+                held = pa.concat_tables([held, pa.table(batch).cast(self.schema)])
+                if len(held) >= ROW_GROUP:
+                    yield held[:ROW_GROUP]
+                    held = held[ROW_GROUP:]
+        if len(held):
+            yield held
+
+    def _tidy(self) -> None:
+        """Delete merged files, though queries that are still running keep theirs for an hour."""
+        if time.monotonic() >= self._next_vacuum:
+            self._next_vacuum = time.monotonic() + _VACUUM_SECONDS
+            delta = DeltaTable(self.path)
+            if _CONFIGURATION.items() - delta.metadata().configuration.items():
+                delta.alter.set_table_properties(_CONFIGURATION)
+            delta.vacuum(1, enforce_retention_duration=False, dry_run=False, full=True)
+
     def _exists(self) -> bool:
         return self._delta is not None or any(self.path.glob("_delta_log/*.json"))
 
-    def _commit(self, number: int) -> Path:
+    def _entry(self, number: int) -> Path:
         return self.path / "_delta_log" / f"{number:020}.json"
 
-    def _files(self, delta: DeltaTable) -> tuple[File, ...]:
-        actions = pa.table(delta.get_add_actions(flatten=True)).to_pylist()
-        files = [
+    def _has(self, number: int) -> bool:
+        return self._entry(number).exists()
+
+    def _read(self, delta: DeltaTable) -> Version:
+        files = (
             File(self.path / unquote(action["path"]), *(action[key] for key in _ACTION))
-            for action in actions
+            for action in pa.table(delta.get_add_actions(flatten=True)).to_pylist()
             if action["num_records"]
-        ]
-        return tuple(sorted(files, key=lambda file: file.first))
+        )
+        self._delta, self._version = delta, Version(delta.version(), _in_order(files))
+        return self._version
+
+
+def _in_order(files: Iterable[File]) -> tuple[File, ...]:
+    return tuple(sorted(files, key=lambda file: file.first))

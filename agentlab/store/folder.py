@@ -12,6 +12,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self
 
+import msgspec
 import pyarrow as pa
 from deltalake.exceptions import DeltaError
 from filelock import BaseFileLock, FileLock
@@ -23,6 +24,7 @@ from agentlab.settings import Settings, edit_settings, read_settings
 from agentlab.store.delta import Table
 from agentlab.store.engine import connect
 from agentlab.store.files import replace_file
+from agentlab.store.index import Index
 
 FORMAT = 1
 
@@ -51,10 +53,13 @@ class Store:
     def __init__(self, path: Path, changes: Mapping[str, Any] | None = None) -> None:
         self.path = path.expanduser().resolve()
         self.temporary = False
+        self.cluster: str | None = None  # a scheduler that stands for ``workers``, and is not saved
         self.spans = Table(self.path / "spans", schema.SPANS)
         self.messages = Table(self.path / "messages", schema.MESSAGES)
         self.labels = Table(self.path / "labels", schema.LABELS)
         self.forgotten = Table(self.path / "forgotten", pa.schema([("mark", pa.string())]))
+        self.trace_ids = Index(self.spans, "trace_id")
+        self.message_ids = Index(self.messages, "message_id")
         self.cache = self.path / "cache"
         self.patterns = self.path / "patterns"
         self.reports = self.path / "reports"
@@ -84,9 +89,13 @@ class Store:
         weakref.finalize(store, shutil.rmtree, store.path, ignore_errors=True)
         return store
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _on_worker, (self.path,)
+
     def settings(self) -> Settings:
         """Read the settings afresh, so that an edit to the file counts at once."""
-        return read_settings(self._settings_file) if self._settings_file.exists() else Settings()
+        saved = read_settings(self._settings_file) if self._settings_file.exists() else Settings()
+        return msgspec.structs.replace(saved, workers=self.cluster) if self.cluster else saved
 
     def configure(self, changes: Mapping[str, Any]) -> None:
         """Save settings."""
@@ -138,13 +147,14 @@ class Store:
                 trail.write(json.dumps(entry | details) + "\n")
 
     def reports_inside(self) -> list[Path]:
-        """List the reports that were written anywhere in this folder."""
+        """List the reports and exports that were written anywhere in this folder."""
         trail = self.path / "audit.jsonl"
         lines = trail.read_text(encoding="utf-8").splitlines() if trail.exists() else []
         files = []
         for line in lines:
             with suppress(ValueError):  # a full disk can cut a line short
-                if (entry := json.loads(line))["action"] == "report":
+                entry = json.loads(line)
+                if entry["action"] in ("report", "export") and "file" in entry:
                     files.append(Path(entry["file"]))
         return [self.path / file for file in files if not file.is_absolute()]
 
@@ -180,6 +190,15 @@ class Store:
                 f"{self.path} has workspace format {found} and this agentlab reads format "
                 f"{FORMAT}; upgrade agentlab."
             )
+
+
+def _on_worker(path: Path) -> Store:
+    if not is_workspace(path):
+        raise AgentlabError(
+            f"A worker has no workspace at {path}; keep it in a folder that every worker sees "
+            "at that path."
+        )
+    return Store(path)
 
 
 def _user() -> str | None:

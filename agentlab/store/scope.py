@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from agentlab.store.cache import Tables, read_tables
+from agentlab.store.cache import Tables
 from agentlab.store.engine import names_in, strings_in, tables_in
 from agentlab.store.filters import Filter, bad_condition
 from agentlab.store.session import MASKED, Session
@@ -100,10 +100,26 @@ class Scope:
         trace and on ``key``. They come back in no particular order.
         """
 
-        def scopes(chunks: Iterable[Chunk]) -> Iterator[Scope]:
-            return (self.among(chunk.ids) for chunk in chunks)
+        return self.snapshot.per_trace(name, key, lambda c: compute(map(self._of, c))).read()
 
-        return read_tables(self.snapshot.per_trace(name, key, lambda c: compute(scopes(c))))
+    def pieces(self, traces: int) -> Iterator["Scope"]:
+        """Cut these traces into scopes of at most so many. There is always at least one."""
+        _ = self.snapshot.assembled  # here and once, not on every worker
+        ids = (self._chosen or Chunk(self._find())).ids
+        for start in range(0, max(1, len(ids)), traces):
+            # A copy, since a slice is pickled with all that it was cut from.
+            yield self._of(Chunk(ids.take(pa.arange(start, min(start + traces, len(ids))))))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker gets the ids, and reads their rows itself. The views stay behind."""
+        if self._chosen is None:
+            return Scope, (self.snapshot,)
+        return Scope._of, (Scope(self.snapshot), self._chosen)
+
+    def _of(self, chunk: Chunk) -> "Scope":
+        scope = self.among(chunk.ids)
+        scope._chosen = chunk  # known already, so the workspace need not be searched for them
+        return scope
 
     def _run(self, session: Session, sql: str, tables: Mapping[str, Any]) -> pa.Table:
         names = tables_in(sql)
@@ -122,11 +138,7 @@ class Scope:
 
     @cached_property
     def _chosen(self) -> Chunk | None:
-        if self._parent is None:
-            return None
-        found = self._find()
-        first, last = pc.min(found["first_seq"]).as_py(), pc.max(found["last_seq"]).as_py()
-        return Chunk(found, (first or 0, last or 0))
+        return None if self._parent is None else Chunk(self._find())
 
     def _find(self, limit: str = "") -> pa.Table:
         where = " and ".join(f"({condition}\n)" for condition in self.filter.conditions) or "true"

@@ -16,8 +16,14 @@ _STEP_COLUMNS = ", ".join(
     f"l.{name}" if name in LAYOUT else f"s.{name}"
     for name in (*schema.STEP.names[:3], "position", *schema.STEP.names[3:], *LAYOUT[1:4])
 )
+# An empty text withdraws an earlier one.
 _LABELS = "select trace_id, {} from stored_labels group by 1".format(
-    ", ".join(f"arg_max({name}, seq) as {name}" for name in schema.LABELS.names[1:])
+    ", ".join(
+        f"nullif(arg_max({name}, seq), '') as {name}"
+        if schema.LABELS.field(name).type == pa.string()
+        else f"arg_max({name}, seq) as {name}"
+        for name in schema.LABELS.names[1:]
+    )
 )
 _ABOUT = ("conversation_id", "user_id", "query", "answer", "request")
 #: The columns in which a condition may give the real value behind a pseudonym.

@@ -2,32 +2,40 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.metadata import version
-from pathlib import Path
+from itertools import chain
 from typing import Any
 
 import duckdb
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from agentlab.loaders.workers import for_job, ordered_map
 from agentlab.progress import progress
 from agentlab.store.assembly import assemble
-from agentlab.store.cache import Cache, Tables, fingerprint, read_tables
+from agentlab.store.cache import REDONE, Cache, Layers, Tables, fingerprint, read_tables
 from agentlab.store.delta import ALL_ROWS
-from agentlab.store.engine import parquet
 from agentlab.store.folder import Store
 
 _CHUNK_STEPS = 100_000
 _CHUNK_BYTES = 24 << 20  # as stored; text takes about ten times as much in memory
+#: Traces redone for each stored span, past which a result is written afresh as a whole.
+_RECENT_SHARE = 0.01
 
 
 @dataclass(frozen=True)
 class Chunk:
-    """Some whole traces, and the range of ``seq`` that holds all their rows."""
+    """Some whole traces: the ``trace_id``, ``first_seq`` and ``last_seq`` of each."""
 
     ids: pa.Table
-    span: tuple[int, int]
+
+    @cached_property
+    def span(self) -> tuple[int, int]:
+        """The range of ``seq`` that holds all their rows."""
+        first, last = pc.min(self.ids["first_seq"]), pc.max(self.ids["last_seq"])
+        return first.as_py() or 0, last.as_py() or 0
 
 
 class Snapshot:
@@ -41,6 +49,10 @@ class Snapshot:
         names = ("spans", "messages", "labels", "forgotten")
         self.versions = {name: getattr(store, name).current() for name in names}
         self._results: dict[tuple[str, str], Tables] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker reads the same moment from the same folder."""
+        return vars(self) | {"_results": {}}
 
     def attach(self, cursor: duckdb.DuckDBPyConnection, name: str, span: tuple[int, int]) -> None:
         """Show a stored table as ``stored_<name>``; of the spans, only those within a range."""
@@ -75,30 +87,40 @@ class Snapshot:
 
     def per_trace(
         self, name: str, key: object, compute: Callable[[Iterable[Chunk]], Iterable[Tables]]
-    ) -> Path:
+    ) -> Layers:
         """Keep tables with a ``trace_id`` up to date, computing only new and completed traces.
 
         ``compute`` gets at least one chunk, which is empty if the workspace is.
         """
         digest, seq = fingerprint(key), self.versions["spans"].last_seq
-        folder, reach = self.cache.newest(name, digest, seq)
-        if folder is not None and reach == seq:
-            return folder
-        touched = self._touched(reach)
-
-        def parts() -> Iterator[Tables]:
-            if folder is not None:
-                yield from self._untouched(folder, touched)
-            yield from compute(self._chunks(touched, name))
-
-        return self.cache.put(name, digest, seq, parts())
+        base, settled = self.cache.newest(name, digest, seq)
+        if base is not None and settled == seq:
+            return Layers(base)
+        recent_name, recent_key = f"{name} (recent)", fingerprint(key, settled)
+        recent, reach = self.cache.newest(recent_name, recent_key, seq)
+        if base is not None and reach == seq:
+            return Layers(base, recent)
+        touched = self._touched(max(settled, reach))
+        fresh = compute(self._chunks(touched, name))
+        if base is None:
+            return Layers(self.cache.put(name, digest, seq, fresh))
+        redone = touched.select(["trace_id"])
+        if recent is not None:
+            redone = pa.concat_tables([redone, Layers(base, recent).redone()])
+        if len(redone) > _RECENT_SHARE * sum(file.rows for file in self.versions["spans"].files):
+            parts = chain(self._untouched(Layers(base, recent).scans(), touched), fresh)
+            return Layers(self.cache.put(name, digest, seq, parts))
+        kept = self._untouched(Layers(recent).scans() if recent else {}, touched)
+        parts = chain([{REDONE: redone}], kept, fresh)
+        return Layers(base, self.cache.put(recent_name, recent_key, seq, parts))
 
     @cached_property
     def assembled(self) -> Mapping[str, str]:
         """Scans of ``traces``, ``layout`` and ``extras``, as :func:`assemble` describes them."""
         key = [self.settings.prices, version("genai-prices")]
-        folder = self.per_trace("traces", key, lambda chunks: map(self._assemble, chunks))
-        return {path.stem: parquet([path]) for path in folder.iterdir()}
+        # On one machine, DuckDB's threads already use the cores.
+        work = partial(ordered_map, self._assemble, workers=for_job(self.settings.workers, False))
+        return self.per_trace("traces", key, work).scans()
 
     def messages_of(self, steps: pa.Table) -> pa.Table:
         """Fetch the messages in the prompts of some steps."""
@@ -115,31 +137,32 @@ class Snapshot:
         return {name: tables[name] for name in ("traces", "layout", "extras")}
 
     def _touched(self, after: int) -> pa.Table:
-        new = "select distinct trace_id from stored_spans"
+        """List the traces that have rows after one, and where all their rows are."""
+        new = self.stored("select distinct trace_id from stored_spans", (after + 1, ALL_ROWS[1]))
         return self.stored(
-            "select trace_id, min(seq) as first, max(seq) as last, count(*) as rows "
-            "from stored_spans semi join new using (trace_id) group by 1 order by first",
-            new=self.stored(new, (after + 1, ALL_ROWS[1])),
+            "select trace_id, min(seq) as first_seq, max(seq) as last_seq, count(*) as rows "
+            "from stored_spans semi join new using (trace_id) group by 1 order by first_seq",
+            new=new,
         )
 
-    def _untouched(self, folder: Path, touched: pa.Table) -> Iterator[Tables]:
-        for path in folder.iterdir():
+    def _untouched(self, scans: Mapping[str, str], touched: pa.Table) -> Iterator[Tables]:
+        for name, scan in scans.items():
             with self.store.database.cursor() as cursor:
                 cursor.register("touched", touched)
-                rows = cursor.sql(f"from {parquet([path])} anti join touched using (trace_id)")
+                rows = cursor.sql(f"from {scan} anti join touched using (trace_id)")
                 for batch in rows.to_arrow_reader(_CHUNK_STEPS):
-                    yield {path.stem: pa.table(batch)}
+                    yield {name: pa.table(batch)}
 
     def _chunks(self, touched: pa.Table, name: str) -> Iterator[Chunk]:
+        ids = touched.drop_columns("rows")
         if not touched.num_rows:
-            yield Chunk(touched.select(["trace_id"]), (0, 0))
+            yield Chunk(ids)
             return
-        first, last, rows = (touched[column].to_numpy() for column in ("first", "last", "rows"))
+        rows = touched["rows"].to_numpy()
         files = self.versions["spans"].files
         row_size = sum(file.size for file in files) / sum(file.rows for file in files)
         number = np.cumsum(rows) // min(_CHUNK_STEPS, 1 + _CHUNK_BYTES // row_size)
         with progress(f"Working out {name}", len(rows), " traces") as bar:
             for part in np.split(np.arange(len(rows)), np.flatnonzero(np.diff(number)) + 1):
-                span = (int(first[part].min()), int(last[part].max()))
-                yield Chunk(touched.select(["trace_id"]).take(part), span)
+                yield Chunk(ids.take(part))
                 bar.update(len(part))

@@ -1,35 +1,37 @@
 """Adding batches to a workspace, so that nothing is stored twice or dropped in silence."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from agentlab.errors import AgentlabError
 from agentlab.schema import Batch, Rejected
+from agentlab.store.engine import query
 from agentlab.store.erasing import mark_sql
 from agentlab.store.folder import Store
 from agentlab.store.snapshot import Snapshot
 
+#: How the reason starts when a known id comes with other content.
+CONFLICT = "conflict:"
+
 _COMMIT_BYTES = 64 << 20
+_STEP = ["trace_id", "step_id", "fragment"]
 
 # Rows from one record share a line and a digest, and stand or fall together. A run that was
 # recorded whole opens its trace, so nothing may have come before it.
 _SORT = """
-    with known as (
-        select trace_id, step_id, fragment, digest, -1 as n, true as opens
-        from stored_spans where trace_id in (select trace_id from batch)
-    ), seen as (
+    with seen as (
         select *, min(n) over same_step as first, arg_min(digest, n) over same_step as kept,
-            min(n) filter (opens) over same_trace as opener,
-            bool_or(n < 0 and fragment is null) over same_trace as old
-        from (from known union all by name from batch)
+            min(n) filter (opens) over same_trace as opener
+        from (select *, -1 as n, true as opens from known union all by name from batch)
         window same_trace as (partition by trace_id),
             same_step as (partition by trace_id, step_id, fragment)
     )
-    select old, case
-        when {forgotten} then 'forgotten'
+    select case
         when bool_or(digest != kept or (opens and n = first and n != opener))
             over (partition by trace_id, digest, source, line) then 'conflict'
         when n = first then 'new' else 'duplicate' end as state
@@ -50,15 +52,28 @@ class Loaded:
     rejected: list[Rejected] = field(default_factory=list)
 
 
-def write(store: Store, batches: Iterable[Batch]) -> Loaded:
-    """Store batches in a few large commits. After any failure, the same load can be repeated."""
+def add(store: Store, batches: Iterable[Batch], loaded: Loaded) -> None:
+    """Store batches in a few large commits. After a failure, they can simply be added again."""
+    for group in _groups(batches):
+        loaded.files |= dict.fromkeys(batch.file for batch in group)
+        loaded.rejected += [line for batch in group for line in batch.rejected]
+        with store.writing():
+            _commit(store, group, loaded)
+
+
+def compact(store: Store) -> None:
+    """Merge the small files that commits have left."""
+    with store.writing():
+        store.spans.compact()
+        store.messages.compact()
+
+
+@contextmanager
+def one_load(store: Store) -> Iterator[Loaded]:
+    """Give a load its tally, audit it however it ends, and compact after it."""
     loaded = Loaded()
     try:
-        for group in _groups(batches):
-            loaded.files |= dict.fromkeys(batch.file for batch in group)
-            loaded.rejected += [line for batch in group for line in batch.rejected]
-            with store.writing():
-                _commit(store, group, loaded)
+        yield loaded
     finally:
         if loaded.files:
             redact = store.redactor().text
@@ -70,10 +85,7 @@ def write(store: Store, batches: Iterable[Batch]) -> Loaded:
                 duplicates=loaded.duplicates,
                 rejected=len(loaded.rejected),
             )
-    with store.writing():
-        store.spans.compact()
-        store.messages.compact()
-    return loaded
+    compact(store)
 
 
 def write_labels(store: Store, labels: pa.Table) -> pa.Table:
@@ -119,9 +131,9 @@ def _commit(store: Store, group: list[Batch], loaded: Loaded) -> None:
         spans = spans.filter(new)
     # Messages go first, so that a stored step never names one that is missing.
     messages = pa.concat_tables(batch.messages for batch in group)
-    store.messages.append(messages.take(_new_messages(snapshot, messages, spans)))
+    store.messages.append(_new_messages(snapshot, messages, spans))
     store.spans.append(spans)
-    _count(snapshot, rows, [batch.file for batch in group], loaded)
+    _count(rows, [batch.file for batch in group], loaded)
 
 
 def _sort(snapshot: Snapshot, group: list[Batch], spans: pa.Table) -> pa.Table:
@@ -137,51 +149,59 @@ def _sort(snapshot: Snapshot, group: list[Batch], spans: pa.Table) -> pa.Table:
             "in_run": in_run,
         }
     )
-    states = snapshot.stored(_SORT.format(forgotten=_forgotten(snapshot, "trace_id")), batch=rows)
-    return rows.append_column("state", states["state"]).append_column("old", states["old"])
+    columns = [*_STEP, "digest"]
+    stored = snapshot.store.trace_ids.rows(pc.unique(rows["trace_id"]), columns)
+    known = pa.concat_tables([rows.select(columns)[:0], *stored])
+    steps = pa.concat_tables([known.select(_STEP), rows.select(_STEP)])
+    repeats = len(steps.group_by(_STEP, use_threads=False).aggregate([])) < len(steps)
+    if repeats or pc.any(in_run).as_py():
+        state = query(_SORT, batch=rows, known=known)["state"]
+    else:  # as nearly always with live spans, whose small commits the query would slow by half
+        state = pa.repeat("new", len(rows))
+    state = pc.if_else(_forgotten(snapshot, rows["trace_id"]), "forgotten", state)
+    old = pc.is_in(rows["trace_id"], known.filter(known["fragment"].is_null())["trace_id"])
+    return rows.append_column("state", state).append_column("old", old)
 
 
-def _forgotten(snapshot: Snapshot, column: str) -> str:
+def _forgotten(snapshot: Snapshot, ids: pa.ChunkedArray) -> pa.ChunkedArray:
     if not snapshot.versions["forgotten"].files:
-        return "false"
-    return f"{mark_sql(snapshot.store, column)} in (select mark from stored_forgotten)"
-
-
-def _new_messages(snapshot: Snapshot, messages: pa.Table, spans: pa.Table) -> pa.ChunkedArray:
-    return snapshot.stored(
-        f"""
-        with known as (from stored_messages semi join batch using (message_id))
-        select min(n) as n from batch anti join known using (message_id)
-        where message_id in (select id from used) and not {_forgotten(snapshot, "message_id")}
-        group by message_id order by n
-        """,
-        batch=pa.table({"message_id": messages["message_id"], "n": pa.arange(0, len(messages))}),
-        used=pa.table({"id": pc.unique(pc.list_flatten(spans["prompt"]))}),
-    )["n"]
-
-
-def _count(snapshot: Snapshot, rows: pa.Table, files: list[str], loaded: Loaded) -> None:
-    counts = snapshot.stored(
-        """
-        select count(distinct trace_id) filter (state = 'new' and step and not old) as traces,
-            count(*) filter (state = 'new' and step) as steps,
-            count(*) filter (state = 'new' and not step and step_id != '') as fragments,
-            count(*) filter (state = 'duplicate' and record) as duplicates,
-            count(*) filter (state = 'forgotten' and record) as forgotten
-        from (select *, fragment is null as step, step and (opens or not in_run) as record
-            from rows)
-        """,
-        rows=rows,
+        return pa.repeat(False, len(ids))
+    erased = snapshot.stored(
+        f"from ids where {mark_sql(snapshot.store, 'id')} in (select mark from stored_forgotten)",
+        ids=pa.table({"id": pc.unique(ids)}),
     )
-    for name, count in counts.to_pylist()[0].items():
-        setattr(loaded, name, getattr(loaded, name) + count)
-    conflicts = snapshot.stored(
+    return pc.is_in(ids, erased["id"])
+
+
+def _new_messages(snapshot: Snapshot, messages: pa.Table, spans: pa.Table) -> pa.Table:
+    ids = messages["message_id"]
+    firsts = np.sort(np.unique(ids, return_index=True)[1])
+    ids = ids.take(firsts)
+    used = pc.is_in(ids, pc.unique(pc.list_flatten(spans["prompt"])))
+    wanted = np.asarray(pc.and_not(used, _forgotten(snapshot, ids)))
+    return messages.take(firsts[wanted & ~snapshot.store.message_ids.has(ids)])
+
+
+def _count(rows: pa.Table, files: list[str], loaded: Loaded) -> None:
+    new, duplicate, forgotten, conflict = (
+        np.asarray(pc.equal(rows["state"], state))
+        for state in ("new", "duplicate", "forgotten", "conflict")
+    )
+    step = np.asarray(rows["fragment"].is_null())
+    record = step & (np.asarray(rows["opens"]) | ~np.asarray(rows["in_run"]))
+    loaded.traces += len(pc.unique(rows["trace_id"].filter(new & step & ~np.asarray(rows["old"]))))
+    loaded.steps += int(np.sum(new & step))
+    loaded.fragments += int(np.sum(new & ~step & np.asarray(pc.not_equal(rows["step_id"], ""))))
+    loaded.duplicates += int(np.sum(duplicate & record))
+    loaded.forgotten += int(np.sum(forgotten & record))
+    if not conflict.any():
+        return
+    conflicts = query(
         "select source, line, trace_id, if(bool_or(in_run), null, min(step_id)) as step_id "
-        "from rows where state = 'conflict' group by source, line, trace_id, digest "
-        "order by min(n)",
-        rows=rows,
+        "from rows group by source, line, trace_id, digest order by min(n)",
+        rows=rows.filter(conflict),
     )
     for source, line, trace_id, step_id in zip(*conflicts.to_pydict().values(), strict=True):
         what = f"step {step_id} of trace {trace_id}" if step_id else f"trace {trace_id}"
-        reason = f"conflict: {what} is already stored with other content, which was kept"
+        reason = f"{CONFLICT} {what} is already stored with other content, which was kept"
         loaded.rejected.append(Rejected(files[source], line, reason))

@@ -90,3 +90,36 @@ def test_changes_leave_audit_lines(ws):
         ("label", 1),
         ("forget", 1),
     ]
+
+
+def test_files_that_an_erasure_rewrote_are_compacted_with_the_rest(ws):
+    ws.load([run(calls=["look"], id=name, channel="web") for name in ("kept", "erased")])
+    ws.forget("trace_id = 'erased'")
+    before = ws.steps()
+    for number in range(16):
+        ws.load([run(f"question {number}", id=f"r{number}")])
+    assert len(ws._store.spans.current().files) <= 2
+    pd.testing.assert_frame_equal(ws.where("trace_id = 'kept'").steps(), before)
+
+
+def test_a_few_late_spans_are_worked_out_beside_the_cached_rest(ws):
+    def counted(scopes):
+        sql = "select trace_id, count(*) as n from steps group by 1"
+        return ({"counts": scope.query(sql)} for scope in scopes)
+
+    def counts():
+        table = ws._ask(lambda scope: scope.per_trace("counts", None, counted))["counts"]
+        assert sorted(table["n"].to_pylist()) == sorted(ws.traces().steps)
+        assert len(ws.steps()) == ws.traces().steps.sum()
+        return ws.traces().steps.value_counts().to_dict()
+
+    ws.load([otlp(*(agent(1, trace=number) for number in range(1, 401)))])
+    assert counts() == {1: 400}
+    ws.load([otlp(tool(2, 1, "pay", trace=7), agent(1, trace=401))])
+    assert counts() == {1: 400, 2: 1}
+    ws.load([otlp(tool(3, 1, "pay", trace=7), tool(2, 1, "pay", trace=8))])
+    assert counts() == {1: 399, 2: 1, 3: 1}
+    assert len(list(ws.path.glob("cache/*/traces/*"))) == 1
+    ws.load([otlp(*(tool(2, 1, "pay", trace=number) for number in range(10, 20)))])
+    assert counts() == {1: 389, 2: 11, 3: 1}
+    assert len(list(ws.path.glob("cache/*/traces/*"))) == 2

@@ -14,11 +14,11 @@ from agentlab.loaders.steps.llm import DETAIL_EVENTS, PROMPT_EVENTS, REPLY_EVENT
 from agentlab.loaders.text import parsed
 from agentlab.loaders.values import microseconds
 
-_FAILED = {
+FAILED = {
     **dict.fromkeys((1, "1", "STATUS_CODE_OK", "OK", "Ok"), False),
     **dict.fromkeys((2, "2", "STATUS_CODE_ERROR", "ERROR", "Error"), True),
 }
-_ENTRY_KINDS = {2, 5, "SPAN_KIND_SERVER", "SPAN_KIND_CONSUMER"}
+ENTRY_KINDS = {2, 5, "SPAN_KIND_SERVER", "SPAN_KIND_CONSUMER"}
 _HEX = re.compile(r"(?:0[xX])?([0-9a-fA-F]+)")
 _LEGACY_NAMES = {
     "batches": "resourceSpans",
@@ -186,20 +186,20 @@ def _span(resource: dict[str, Any], span: _Span) -> Span:
         hex_id(span.span_id),
         hex_id(span.parent_span_id),
         span.name,
-        _time(span.start_time_unix_nano),
-        _time(span.end_time_unix_nano),
+        from_nanoseconds(span.start_time_unix_nano),
+        from_nanoseconds(span.end_time_unix_nano),
         attributes,
-        _FAILED.get(status.code) if status else None,
+        FAILED.get(status.code) if status else None,
         status.message if status else None,
         [_event(event) for event in span.events] if span.events else (),
         resource,
         None,
-        span.kind in _ENTRY_KINDS,
+        span.kind in ENTRY_KINDS,
     )
 
 
 def _event(event: _Event) -> Event:
-    return Event(event.name, _time(event.time_unix_nano), _attributes(event.attributes))
+    return Event(event.name, from_nanoseconds(event.time_unix_nano), _attributes(event.attributes))
 
 
 def _log(record: Any) -> Log | Span | None:
@@ -215,13 +215,14 @@ def _log(record: Any) -> Log | Span | None:
     if name not in PROMPT_EVENTS and name != REPLY_EVENT:
         return None
     body = parsed(_value(log.body))
-    time = _time(log.time_unix_nano) or _time(log.observed_time_unix_nano)
+    time = from_nanoseconds(log.time_unix_nano) or from_nanoseconds(log.observed_time_unix_nano)
     return Log(
         trace_id, span_id, Event(name, time, body if type(body) is dict else {"content": body})
     )
 
 
-def _time(nanoseconds: _Time) -> int | None:
+def from_nanoseconds(nanoseconds: _Time) -> int | None:
+    """Read a time as microseconds, even from a producer that used another unit."""
     if type(nanoseconds) is int and 10**17 <= nanoseconds < 10**19:
         return nanoseconds // 1000
     return microseconds(nanoseconds)

@@ -3,13 +3,14 @@
 import base64
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from agentlab.errors import AgentlabError
 from agentlab.loaders import limits
-from agentlab.loaders.containers.otlp import OTLP
+from agentlab.loaders.containers.otlp import ENTRY_KINDS, FAILED, OTLP, from_nanoseconds, hex_id
 from agentlab.loaders.framing import Record, too_large
-from agentlab.loaders.model import Found
+from agentlab.loaders.model import DROPPED, Event, Found, Span, each
 from agentlab.loaders.streams import Stream
 
 _GROUP = 0x0A  # the tag of a request's only field: one resource's spans or logs
@@ -56,15 +57,70 @@ def read_group(data: bytes | memoryview) -> Iterable[Found]:
 
     with suppress(DecodeError):
         traces = ResourceSpans.FromString(bytes(data))
-        spans = [span for scope in traces.scope_spans for span in scope.spans]
-        if not spans or any(span.trace_id for span in spans):
-            return OTLP.read({"resourceSpans": [_plain(traces)]})
+        ids = [span.trace_id for scope in traces.scope_spans for span in scope.spans]
+        if not ids or any(ids):
+            return read_spans(traces)
     with suppress(DecodeError):
         logs = ResourceLogs.FromString(bytes(data))
         records = (record for scope in logs.scope_logs for record in scope.log_records)
         if any(record.time_unix_nano or record.observed_time_unix_nano for record in records):
-            return OTLP.read({"resourceLogs": [_plain(logs)]})
+            return read_logs(logs)
     return [AgentlabError("the protobuf data is damaged, or nested more than 100 levels deep")]
+
+
+def read_logs(group: Any) -> Iterable[Found]:
+    """Read a parsed ``ResourceLogs``."""
+    return OTLP.read({"resourceLogs": [_plain(group)]})
+
+
+def read_spans(group: Any) -> Iterable[Found]:
+    """Read a parsed ``ResourceSpans``, to the same effect as its JSON."""
+    read = partial(_span, _attributes(group.resource.attributes))
+    return each(read, (span for scope in group.scope_spans for span in scope.spans))
+
+
+def _span(resource: dict[str, Any], span: Any) -> Span:
+    attributes, status, events = _attributes(span.attributes), span.status, span.events
+    if dropped := span.dropped_attributes_count:
+        attributes[DROPPED] = dropped
+    return Span(
+        hex_id(span.trace_id.hex()),
+        hex_id(span.span_id.hex()),
+        hex_id(span.parent_span_id.hex()),
+        span.name,
+        from_nanoseconds(span.start_time_unix_nano),
+        from_nanoseconds(span.end_time_unix_nano),
+        attributes,
+        FAILED.get(status.code),
+        status.message or None,
+        [_event(event) for event in events] if events else (),
+        resource,
+        None,
+        span.kind in ENTRY_KINDS,
+    )
+
+
+def _event(event: Any) -> Event:
+    return Event(event.name, from_nanoseconds(event.time_unix_nano), _attributes(event.attributes))
+
+
+def _attributes(attributes: Any) -> dict[str, Any]:
+    return {
+        item.key: value
+        for item in attributes[:]  # a slice is made at once, where iterating is slow
+        if (value := item.value.string_value or _value(item.value)) is not None
+    }
+
+
+def _value(value: Any) -> Any:
+    kind = value.WhichOneof("value")
+    if kind in ("int_value", "double_value", "bool_value"):
+        return getattr(value, kind)
+    if kind == "array_value":
+        return [_value(item) for item in value.array_value.values[:]]
+    if kind == "kvlist_value":
+        return _attributes(value.kvlist_value.values)
+    return value.string_value or base64.b64encode(value.bytes_value).decode() or None
 
 
 def _plain(message: Any) -> dict[str, Any]:

@@ -53,10 +53,12 @@ class FirstPass:
         return changes
 
     def _results(self, texts: Texts) -> Iterator[tuple[int, str, Redacted]]:
-        values, codes = distinct(texts.values)
         is_id = texts.path in _IDS
-        fields = self._fields(texts)
-        wanted = np.isin(codes, self._scanner.hinted(values, ids=is_id))
+        values, codes = distinct(texts.values)
+        fields, hinted = self._fields(texts), self._scanner.hinted(values, ids=is_id)
+        if not fields and not hinted:
+            return
+        wanted = np.isin(codes, hinted)
         wanted[list(fields)] = True
         indices = np.flatnonzero(wanted & (codes >= 0))
         needed = np.unique(codes[indices])

@@ -1,7 +1,7 @@
 """Redaction of texts and of whole Arrow tables."""
 
 import hashlib
-from collections import defaultdict
+from collections import OrderedDict, defaultdict
 from itertools import islice
 from typing import Any
 
@@ -18,6 +18,8 @@ from agentlab.loaders.redaction.view import View, swapped
 from agentlab.schema import MESSAGES
 from agentlab.settings import Settings
 
+_RECENT_TRACES = 20_000
+
 
 class Redactor:
     """Replaces personal data with pseudonyms that depend on the value and a secret key.
@@ -28,6 +30,9 @@ class Redactor:
         The workspace's secret. Whoever has it can test guesses against the pseudonyms.
     settings
         Of these, ``redaction``, ``redact_fields`` and ``recogniser`` count.
+    live
+        Whether traces come in parts. What one part shows to be personal is then remembered, in
+        memory, for the later parts.
 
     Attributes
     ----------
@@ -40,8 +45,9 @@ class Redactor:
     'Order 4202497723 for EMAIL_...'
     """
 
-    def __init__(self, key: bytes, settings: Settings) -> None:
+    def __init__(self, key: bytes, settings: Settings, live: bool = False) -> None:
         self._arguments = key, settings
+        self._recent: OrderedDict[str, echoes.Known] | None = OrderedDict() if live else None
         self._is_off = settings.redaction == "off"
         self._scanner = Scanner(hashlib.blake2b(key, person=b"pseudonyms").digest(), settings)
         self.seed = int.from_bytes(hashlib.blake2b(key, person=b"seed", digest_size=8).digest())
@@ -83,7 +89,7 @@ class Redactor:
         spans = edit_texts(spans, first)
         in_spans, first.known = first.known, defaultdict(dict)
         messages = edit_texts(messages, first)
-        if not in_spans and not first.known:
+        if not in_spans and not first.known and not self._recent:
             return spans, messages
 
         traces = _traces(spans)
@@ -94,6 +100,8 @@ class Redactor:
         for trace, row in zip(uses.traces.tolist(), uses.rows.tolist(), strict=True):
             learnt[trace] |= first.known.get(row, {})
         known = defaultdict(dict, {trace: _capped(values) for trace, values in learnt.items()})
+        if self._recent is not None:
+            _recall(self._recent, distinct(spans["trace_id"].combine_chunks())[0], known)
 
         spans = edit_texts(spans, SecondPass(self._scanner, [known[t] for t in traces.tolist()]))
         wanted = np.flatnonzero([bool(known[trace]) for trace in uses.traces.tolist()])
@@ -111,6 +119,17 @@ class Redactor:
         )
         ids = np.frombuffer(b"".join(digests), dtype="<i8")
         return _with_column(messages, "message_id", pa.array(ids))
+
+
+def _recall(
+    recent: OrderedDict[str, echoes.Known], ids: pa.Array, known: dict[int, echoes.Known]
+) -> None:
+    """Pool what is known of each trace with what its earlier parts showed."""
+    for trace, name in enumerate(ids.to_pylist()):
+        if values := recent.pop(name, {}) | known[trace]:
+            recent[name] = known[trace] = _capped(values)
+    while len(recent) > _RECENT_TRACES:
+        recent.popitem(last=False)
 
 
 def _capped(known: echoes.Known) -> echoes.Known:

@@ -50,13 +50,13 @@ class Scanner:
         self._recogniser_name = settings.recogniser
         self._recogniser = _import(settings.recogniser) if settings.recogniser else None
         self._field_hint = f"{self.keys.hint}|{self.keys.value_hint}"
+        self._any_hint = "|".join([*patterns.FINDERS, self._field_hint])
 
     def hinted(self, texts: pa.Array, *, ids: bool) -> list[int]:
         """Return the indices of the texts that may hold something. None of them may be null."""
         if self._recogniser and not ids:
             return list(range(len(texts)))
-        hints = [patterns.ID_HINT] if ids else [*patterns.FINDERS, self._field_hint]
-        search = _compile("|".join([*hints, DISGUISED])).search
+        search = _compile(patterns.ID_HINT if ids else self._any_hint, DISGUISED).search
         # One search runs across many texts. The line break keeps their words apart.
         lines = pc.binary_join_element_wise("", texts.cast(pa.string()), "\n")
         starts = memoryview(lines.buffers()[1]).cast("i")[: len(lines) + 1]
@@ -180,8 +180,8 @@ def _options() -> Any:
 
 
 @lru_cache(maxsize=16)
-def _compile(pattern: str) -> Any:
-    return re2.compile(pattern, _options())
+def _compile(*alternatives: str) -> Any:
+    return re2.compile("|".join(alternatives), _options())
 
 
 @lru_cache(maxsize=4)

@@ -48,6 +48,25 @@ class Check(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaul
             raise ValueError("tool and arguments go together")
 
 
+class AlertRule(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """A user's own alert. ``docs/alerts.md`` describes the fields."""
+
+    where: str = ""
+    metric: str = ""
+    above: float | None = None
+    below: float | None = None
+    every: str = "1h"
+    periods: Annotated[int, Meta(ge=1)] = 1
+    min_runs: Annotated[int, Meta(ge=0)] = 10
+    severity: Literal["P0", "P1", "P2"] = "P1"
+
+    def __post_init__(self) -> None:
+        if bool(self.metric) != (self.above is not None or self.below is not None):
+            raise ValueError("metric goes with above or below")
+        if not (self.metric or self.where):
+            raise ValueError("give a metric and its limit, or where")
+
+
 class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Every setting, with its default. Each description becomes a comment in the file."""
 
@@ -77,7 +96,11 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     ] = ""
 
     workers: Annotated[
-        int, Meta(ge=0, description="Processes for large jobs. 0 means one for each core.")
+        Annotated[int, Meta(ge=0)] | Annotated[str, Meta(pattern=r"^(\w+://\S+|\S+:\d+)$")],
+        Meta(
+            description="Processes for large jobs. 0 means one for each core. Or a Dask "
+            'scheduler, as "tcp://host:8786", whose workers see this folder at the same path.'
+        ),
     ] = 0
 
     tool_roles: Annotated[
@@ -105,6 +128,36 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
         _Share,
         Meta(description="Failure rates use your labels once they cover this share of the runs."),
     ] = 0.5
+
+    baseline_days: Annotated[
+        float,
+        Meta(gt=0, description="Alerts and root_cause() compare runs with this many days before."),
+    ] = 7
+
+    alert_points: Annotated[
+        _Share, Meta(description="A rate of failures or errors must rise by this much to alert.")
+    ] = 0.02
+
+    alert_factor: Annotated[
+        float, Meta(ge=1, description="Latency, cost or tokens must grow by this factor to alert.")
+    ] = 1.3
+
+    alert_rules: Annotated[
+        dict[_CheckName, AlertRule],
+        Meta(
+            description="Your own alerts, such as "
+            '{ slow = { metric = "latency_p95_ms", above = 8000, every = "15m" } }.'
+        ),
+    ] = {}
+
+    keep_days: Annotated[
+        int,
+        Meta(
+            ge=0,
+            description="expire() erases traces that are older than this many days, and keeps "
+            "their daily totals. With 0, traces are kept for good.",
+        ),
+    ] = 0
 
     what_if_url: Annotated[
         str,

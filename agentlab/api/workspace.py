@@ -9,6 +9,7 @@ from typing import Any
 from agentlab.api import loading
 from agentlab.api.active import Active
 from agentlab.api.judging import Checking
+from agentlab.api.monitoring import Retaining
 from agentlab.api.selection import Selection
 from agentlab.api.summary import LoadSummary
 from agentlab.errors import AgentlabError
@@ -20,7 +21,7 @@ from agentlab.store.folder import Store, is_workspace
 from agentlab.store.writing import write_labels
 
 
-class Workspace(Active, Checking):
+class Workspace(Active, Checking, Retaining):
     """A folder of traces, which notebooks, loaders and scheduled reports may use at once.
 
     Parameters

@@ -29,7 +29,7 @@ def runs_by_group(table: pd.DataFrame, word: str = "failed") -> go.Figure:
         if counts.any()
     ]
     notes = [
-        {"y": row, "x": runs, "text": f" {failures:,} of {judged:,}", "xanchor": "left"}
+        {"y": row, "x": runs, "text": f" {failures:,} / {judged:,}", "xanchor": "left"}
         for row, runs, failures, judged in zip(
             rows, table.traces, table.failures, table.judged, strict=True
         )
@@ -61,7 +61,7 @@ def rate_over_time(table: pd.DataFrame, word: str = "failed", height: int = 280)
             mode="lines+markers",
             line={"color": FAILED},
             customdata=table[["failures", "judged"]].to_numpy().tolist(),
-            hovertemplate="%{x}: %{y:.1%} (%{customdata[0]:,} of %{customdata[1]:,})",
+            hovertemplate="%{x}: %{y:.1%} (%{customdata[0]:,} / %{customdata[1]:,})",
             name="",
         ),
     ]

@@ -7,6 +7,8 @@ from typing import Any
 import plotly.graph_objects as go
 
 FAILED, HEALTHY, NEUTRAL = "#d1432f", "#2f7fb8", "#98a2b3"
+#: Colours that tell lines apart, also for the colour-blind.
+SERIES = (HEALTHY, "#e08a1e", "#2a9d78", "#8d62c4", "#cc6699", "#56b4e9", "#8a6d3b", "#6b7a2e")
 _INK, _GRID = "#757f8e", "rgba(128, 136, 150, 0.18)"
 
 
@@ -14,6 +16,12 @@ def label(text: object, width: int = 52) -> str:
     """Prepare users' text for plotly, which would read tags in it, and wrap it to two lines."""
     lines = textwrap.wrap(str(text), width, max_lines=2, placeholder="…")
     return "<br>".join(html.escape(line, quote=False) for line in lines)
+
+
+def faint(colour: str, opacity: float) -> str:
+    """Let the page show through a colour."""
+    red, green, blue = bytes.fromhex(colour[1:])
+    return f"rgba({red}, {green}, {blue}, {opacity})"
 
 
 def figure(data: list[Any], height: int, **layout: Any) -> go.Figure:

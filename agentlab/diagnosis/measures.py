@@ -93,6 +93,8 @@ METRICS = {
         _signal("first_token_ms", "Time to first token", "ms", 1),
     )
 }
+#: The steps that make up a run's ``path``.
+TOOL_CALL = "kind = 'tool' or (kind = 'retrieval' and not in_tool)"
 _ALIASES = {"duration_ms": "latency", "latency_ms": "latency", "duration": "latency"}
 _LABELLED = "(select *, outcome = 'failure' as failed, outcome as judgement from located)"
 _CODES = "(select trace_id, list(distinct code) as codes from found group by 1)"
@@ -131,6 +133,23 @@ def select(scope: Scope, columns: str, source: Source | None = None, rest: str =
         joins.append(f"left join {_CODES} using (trace_id)")
     runs = _LABELLED if by_label else "located"
     return scope.query(f"select {columns} from {runs} traces {' '.join(joins)} {rest}", **tables)
+
+
+def model_sql(scope: Scope) -> str:
+    """Spell a step's model. A failed call knows only the name that it asked for, and is counted
+    with the dated release that usually answers to that name."""
+    sql = """
+        with used as (
+            select model, count(*) as calls, bool_and(status is not distinct from 'error') as failed
+            from stored_spans where model is not null group by 1)
+        select asked.model as asked, arg_max(dated.model, dated.calls) as dated
+        from used asked join used dated on starts_with(dated.model, asked.model || '-20')
+        where asked.failed group by 1"""
+    pairs = scope.snapshot.cached("models", None, lambda: {"pairs": scope.snapshot.stored(sql)})
+    cases = [
+        f"when {' then '.join(map(literal, row.values()))}" for row in pairs["pairs"].to_pylist()
+    ]
+    return f"case model {' '.join(cases)} else model end" if cases else "model"
 
 
 def values_of(scope: Scope, metrics: Sequence[Metric], source: Source | None = None) -> pa.Table:

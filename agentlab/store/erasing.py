@@ -2,8 +2,10 @@
 
 import hashlib
 import shutil
+from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from agentlab.errors import AgentlabError
 from agentlab.store.folder import Store
@@ -55,26 +57,71 @@ def erase(scope: Scope) -> int:
     return int(doomed.num_rows)
 
 
+def totals_folder(store: Store) -> Path:
+    """Return where the totals of expired traces are. Each file has the number of its erasure."""
+    return store.kept / "totals"
+
+
+def pending_files(store: Store) -> tuple[Path, Path]:
+    """Return where the totals and the marks of expiring traces wait."""
+    return totals_folder(store) / "pending.parquet", totals_folder(store) / "marks.parquet"
+
+
 def finish_erasing(store: Store) -> None:
-    """Remove all that is marked as forgotten. An erasure that was cut short ends here too."""
-    if not store.state().get("erasing"):
+    """Remove all that is marked as forgotten or expired, also if that was cut short before."""
+    if not _unfinished(store):
         return
     with store.writing():
-        store.spans.erase(_marked(store, "spans", "trace_id"))
-        store.labels.erase(_marked(store, "labels", "trace_id"))
-        unused = Snapshot(store).stored(
-            "select seq from stored_messages anti join "
-            "(select unnest(prompt) as message_id from stored_spans) using (message_id)"
-        )
-        marked = _marked(store, "messages", "message_id")
-        store.messages.erase(pa.concat_tables([unused, marked]).group_by("seq").aggregate([]))
-        store.set_state(erasures=store.state()["erasures"] + 1)
-        for folder in (store.cache, store.reports, store.models):
-            if folder.exists():
-                shutil.rmtree(folder)
-        for report in store.reports_inside():
-            report.unlink(missing_ok=True)
-        store.set_state(erasing=False)
+        if not _unfinished(store):  # whoever held the lock has done it
+            return
+        state, (totals, marks) = store.state(), pending_files(store)
+        number = state["erasures"] + 1
+        if state.get("expiring"):
+            store.forgotten.append(pq.ParquetFile(marks).read())
+        _erase_marked(store)
+        if state.get("expiring") and totals.exists():
+            totals.rename(totals.with_stem(str(number)))
+        store.set_state(erasures=number)
+        if state.get("erasing"):
+            _remove(store.cache, store.reports, store.models)
+            for report in store.reports_inside():
+                report.unlink(missing_ok=True)
+        else:
+            _empty_cache(store, number)
+        store.set_state(erasing=False, expiring=False)
+        marks.unlink(missing_ok=True)
+
+
+def _unfinished(store: Store) -> bool:
+    state = store.state()
+    return bool(state.get("erasing") or state.get("expiring"))
+
+
+def _erase_marked(store: Store) -> None:
+    store.spans.erase(_marked(store, "spans", "trace_id"))
+    store.labels.erase(_marked(store, "labels", "trace_id"))
+    unused = Snapshot(store).stored(
+        "select seq from stored_messages anti join "
+        "(select unnest(prompt) as message_id from stored_spans) using (message_id)"
+    )
+    marked = _marked(store, "messages", "message_id")
+    store.messages.erase(pa.concat_tables([unused, marked]).group_by("seq").aggregate([]))
+
+
+def _empty_cache(store: Store, number: int) -> None:
+    """Drop the results made from expired traces, but carry over the patterns' generated names."""
+    fresh = store.cache / str(number)
+    store.cache.mkdir(mode=0o700, exist_ok=True)
+    fresh.mkdir(exist_ok=True)
+    for names in store.cache.glob("*/names-*.json"):
+        names.rename(fresh / names.name)
+    _remove(*(folder for folder in store.cache.glob("[0-9]*") if folder != fresh))
+
+
+def _remove(*folders: Path) -> None:
+    for folder in folders:
+        if folder.exists():
+            shutil.rmtree(folder)
 
 
 def _marked(store: Store, table: str, column: str) -> pa.Table:

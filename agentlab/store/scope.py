@@ -64,6 +64,11 @@ class Scope:
             return int(self._chosen.ids.num_rows)
         return int(self.query("select count(*) from traces")[0][0].as_py())
 
+    def numbers(self) -> np.ndarray:
+        """Return each trace's ``first_seq``, which is cheaper to match on than its id."""
+        traces = self._chosen.ids if self._chosen else self.query("select first_seq from located")
+        return np.asarray(traces["first_seq"])
+
     def traces(self) -> pa.Table:
         """Return these traces in the order they were loaded."""
         return self.query("select * exclude (first_seq, last_seq) from located order by first_seq")

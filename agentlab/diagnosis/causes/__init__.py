@@ -1,0 +1,1 @@
+"""Finding when a metric changed, and in which slice of the traffic."""

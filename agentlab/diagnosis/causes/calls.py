@@ -1,0 +1,56 @@
+"""What the tools' own calls show."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from agentlab.diagnosis.causes.reading import ids_of
+from agentlab.diagnosis.causes.runs import Floats, Runs
+from agentlab.diagnosis.causes.search import Cause
+from agentlab.diagnosis.measures import TOOL_CALL, Metric
+from agentlab.store.scope import Scope
+
+_SAMPLE = 2000  # runs of each side
+_CALLS = f"""
+    select first_seq, coalesce(name, kind) as tool, avg(steps.duration_ms) as latency,
+        max(status = 'error')::double as error_rate
+    from steps join located using (trace_id)
+    where {TOOL_CALL} group by all
+"""
+
+
+def by_call(scope: Scope, runs: Runs) -> tuple[Runs, dict[str, Floats]]:
+    """Return a row for each tool that each run called, with its ``latency`` and ``error_rate``."""
+    calls = scope.query(_CALLS).to_pandas()
+    place = next((i for i, d in enumerate(runs.dimensions) if d.kind == "tool"), None)
+    names = [] if place is None else runs.dimensions[place].values
+    calls["row"] = pd.Index(runs.seq).get_indexer(calls.first_seq)
+    calls["code"] = pd.Index(names).get_indexer(calls.tool).astype(np.int32)
+    calls = calls.query("row >= 0 and code >= 0").sort_values(["row", "code"])
+    rows = runs.take(calls.row.to_numpy())
+    dimensions = tuple(
+        replace(d, codes=calls.code.to_numpy(), holds=None, given=True) if d.kind == "tool" else d
+        for d in rows.dimensions
+    )
+    values = {name: calls[name].to_numpy(float) for name in ("latency", "error_rate")}
+    return replace(rows, dimensions=dimensions), values
+
+
+def blame_tool(scope: Scope, metric: Metric, cause: Cause) -> Cause:
+    """Name a cause by a tool with much the same runs, if its calls account for the change."""
+    dimensions, names = cause.runs.dimensions, (cause.terms, *cause.also)
+    tools = {n: term for n in names for term in n if dimensions[term[0]].kind == "tool"}
+    column = {"latency": "latency", "error_rate": "error_rate", "failure_rate": "error_rate"}
+    if not tools or metric.name not in column:
+        return cause
+    sides = [s.take(slice(None, None, len(s) // _SAMPLE + 1)) for s in (cause.past, cause.runs)]
+    sample = scope.among(ids_of(scope, sides[0] + sides[1]))
+    calls, values = by_call(sample, sides[0] + sides[1])
+    calls = calls.measuring(values[column[metric.name]])
+    late = np.isin(calls.seq, sides[1].seq)
+    for terms, tool in tools.items():
+        own = calls.within((tool,))
+        if (calls.mean(own & late) - calls.mean(own & ~late)) / cause.excess > 0.5:
+            return replace(cause, terms=terms, also=tuple(n for n in names if n != terms))
+    return cause

@@ -1,0 +1,208 @@
+"""One metric over some runs, made ready for testing whether a slice of it rose."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from agentlab.diagnosis.causes import statistics as st
+from agentlab.diagnosis.causes.runs import DAY, Codes, Floats, Indices, Mask, Runs, Slice
+from agentlab.diagnosis.measures import Metric
+
+#: A slice with fewer earlier runs, and a share that has since leapt, is new.
+FEW = 10
+LEAP = 5
+
+_OUTLIER = 4  # standard deviations
+_RECOVERY = 7.0  # the least log-likelihood ratio for saying that a change has ended
+_WORK = ("scenario", "agent")
+
+
+class Window(NamedTuple):
+    """Rows ``start`` to ``end`` are compared with the baseline, rows ``base`` to ``start``."""
+
+    base: int
+    start: int
+    end: int
+
+
+@dataclass(frozen=True)
+class Question:
+    """What is being looked for.
+
+    Attributes
+    ----------
+    sign
+        1 for a rise in the metric, -1 for a fall.
+    split
+        The number of rows that are the baseline. Without it, the baseline moves with the window.
+    level
+        The largest corrected p-value that counts.
+    least
+        Smaller changes are not looked into: points, or the logarithm of a factor.
+    excuse_new_work
+        Whether a new scenario or agent may differ from the others without that being a change.
+    """
+
+    metric: Metric
+    sign: int
+    level: float
+    baseline_days: float
+    split: int | None = None
+    least: float = 0.0
+    excuse_new_work: bool = False
+
+
+class Series:
+    """Each run's ``score`` (the metric, on a scale where effects add up and the change sought is
+    a rise), and what is ``left`` of it after allowing for the run's kind and its hour of day."""
+
+    def __init__(self, runs: Runs, question: Question) -> None:
+        self.runs, self.question = runs, question
+        self.binary = question.metric.unit == "share"
+        self.floor = 1e-9 if self.binary else 1e-4
+        self.score = _scores(runs.value, question)
+        self.mass = runs.weight / st.sampling(self.score - self.score.mean(), runs.weight)
+        self.expected, self.left = self.fitted(slice(question.split))
+
+    def fitted(self, known: slice) -> tuple[Floats, Floats]:
+        """Learn from some rows what to expect of all. Return that, and what is left."""
+        expected = st.expectation(self._factors, self.score, self.mass, known)
+        left = self.score - expected
+        limit = _OUTLIER * max(left.std(), self.floor**0.5)
+        return expected, left if self.binary else np.clip(left, -limit, limit)
+
+    def base_of(self, start: Indices | int) -> Indices:
+        """Return where the baseline begins: some days back, or further if those hold few runs."""
+        time, start = self.runs.time, np.asarray(start)
+        if self.question.split is not None:
+            return np.zeros_like(start)
+        back = np.searchsorted(time, time[start] - self.question.baseline_days * DAY)
+        return np.asarray(np.maximum(0, np.minimum(back, start - min(len(time) // 4, 2000))))
+
+    @cached_property
+    def earliest(self) -> int:
+        """The first row at which a change can begin."""
+        time = self.runs.time
+        if self.question.split is not None:
+            return self.question.split
+        return max(FEW, min(len(time) // 10, int(np.searchsorted(time, time[0] + 2 * DAY))))
+
+    def sides(self, terms: Slice, window: Window) -> tuple[Indices, Indices, bool]:
+        """Return a slice's rows before and in a window, and whether the slice is new.
+
+        A new slice has no past, so it is compared with that of the nearest slice around it.
+        """
+        base, start, end = window
+        inside = self.runs.within(terms)
+        before, after = np.flatnonzero(inside[base:start]), np.flatnonzero(inside[start:end])
+        new = len(before) < min(FEW, len(after) * (start - base) / (end - start) / LEAP)
+        if new and all(self.runs.dimensions[d].holds is None for d, _ in terms):
+            wider = [(), *((term,) for term in terms)]
+            pasts = [np.flatnonzero(self.runs.within(each)[base:start]) for each in wider]
+            before = min((rows for rows in pasts if len(rows) >= FEW), key=len, default=pasts[0])
+        return before + base, after + start, new
+
+    def test(self, before: Indices, after: Indices) -> tuple[float, float]:
+        """Return the evidence that some rows rose above others, and the factor by which sampling,
+        related runs and a restless baseline have weakened it."""
+        if not (len(before) and len(after)):
+            return 0.0, 1.0
+        weight, both = self.runs.weight, np.r_[before, after]
+        mean = np.average(self.left[both], weights=weight[both])
+        sides = [(self.left[rows] - mean, weight[rows]) for rows in (before, after)]
+        sums = [st.moments(*side).sum(axis=0) for side in sides]
+        units = [st.sampling(*side) for side in sides]
+        unit = np.average(units, weights=[1 / side[0] for side in sums])
+        gain = st.evidence(sums[0], sums[1], self.left[both].max() - mean, self.floor) / unit
+        groups = (self.runs.conversation, self.runs.request)
+        doubts = [st.clustering(each, self.left, before, after) for each in groups]
+        if not np.isnan(self.runs.time[before]).any():
+            doubts.append(st.wandering(sides[0][0], sides[0][1] / units[0], len(after)))
+        return float(gain / max(doubts)), max(doubts)
+
+    def dated(self, terms: Slice, window: Window) -> Window:
+        """Move a window's ends to the runs at which a slice changed, and changed back."""
+        birth = max((int(self.runs.within((term,)).argmax()) for term in terms), default=0)
+        if released := max(self.earliest, window.base) <= birth < window.end:
+            window = Window(int(self.base_of(birth)), birth, window.end)
+        before, after, new = self.sides(terms, window)
+        if not (len(before) and len(after)):
+            return window
+        own = np.flatnonzero(self.runs.within(terms))
+        rows = np.r_[before, own[own >= window.start]]
+        start = self._start(rows[rows < window.end])
+        end = self._end(rows[rows < start], rows[rows >= start])
+        start = self._start(rows[rows < end])
+        if new and np.searchsorted(own, start) <= 1:
+            # The slice was never well, so its trouble dates from the release that made it.
+            start = birth if released else int(own[0])
+        start = min(max(start, self.earliest), end - 1)
+        return Window(int(self.base_of(start)), start, end)
+
+    def _steps(self, rows: Indices, sign: int) -> Floats:
+        """Return the evidence of a step just before each of some rows."""
+        left = self.left[rows]
+        columns = st.moments(left, self.mass[rows])
+        early = (np.cumsum(columns, axis=0) - columns).T
+        sides = (early, columns.sum(axis=0)[:, None] - early)[::sign]
+        if self.binary:
+            return np.asarray(st.evidence(sides[0], sides[1], left.max(), self.floor))
+        # Caution is for deciding whether there is a step. The normal likelihood places it better.
+        (low, low_sum, _), (high, high_sum, _) = sides
+        mass, total, squares = columns.sum(axis=0)
+        step = np.maximum(0, st.ratio(high_sum, high) - st.ratio(low_sum, low))
+        share = step**2 * low * high / mass / (squares - total**2 / mass + self.floor * mass)
+        return np.asarray(-mass / 2 * np.log1p(-share))
+
+    def _start(self, rows: Indices) -> int:
+        """Take the median of the likely starts, which is nearer on average than the likeliest."""
+        gains = np.where(rows >= min(self.earliest, rows[-1]), self._steps(rows, 1), -np.inf)
+        chance = np.cumsum(np.exp(gains - gains.max()))
+        return int(rows[np.searchsorted(chance, chance[-1] / 2)])
+
+    def _end(self, before: Indices, rows: Indices) -> int:
+        gains = self._steps(rows, -1)
+        cut = int(gains.argmax())
+        if self.question.split is None and len(before) and cut and gains[cut] > _RECOVERY:
+            parts = (before, rows[:cut], rows[cut:])
+            usual, high, later = (np.average(self.left[p], weights=self.mass[p]) for p in parts)
+            if later - usual < (high - usual) / 3:
+                return int(rows[cut])
+        return len(self.runs)
+
+    @cached_property
+    def _factors(self) -> list[tuple[Codes, Mask]]:
+        runs, question = self.runs, self.question
+        factors = []
+        for dimension in runs.dimensions:
+            if dimension.given:
+                free = np.ones(len(dimension.values) + 1, bool)
+                excused = question.excuse_new_work and dimension.name in _WORK
+                if question.split is None and not excused:
+                    free = ~self._newcomers(dimension.codes, len(free))
+                # A model that was replaced would take the credit for the time before.
+                if dimension.kind != "model" or free.all():
+                    factors.append((dimension.codes, free))
+        strata = list(runs.strata)
+        if question.split is None and runs.time[-1] - runs.time[0] > 2 * DAY:
+            strata.append((runs.time.astype(np.int64) // 3600 % 24).astype(np.int32))
+        return factors + [(codes, np.ones(codes.max() + 1, bool)) for codes in strata]
+
+    def _newcomers(self, codes: Codes, size: int) -> Mask:
+        """Mark the values that came too late to have been there all along. Allowing for their
+        effect would hide a bad release."""
+        first = np.full(size, len(codes))
+        first[codes[::-1]] = np.arange(len(codes))[::-1]
+        share = st.ratio(np.bincount(codes, minlength=size), len(codes) - first)
+        return np.asarray((first >= self.earliest) & (first * share > LEAP))
+
+
+def _scores(values: Floats, question: Question) -> Floats:
+    if question.metric.skewed:
+        positive = values[values > 0]
+        small = 0.05 * np.median(positive[:: len(positive) // 9999 + 1]) if len(positive) else 1
+        whole = len(positive) < len(values) and question.metric.unit == "count"
+        return np.asarray(question.sign * np.log(np.maximum(values, 0) + (1 if whole else small)))
+    return values if question.sign > 0 else 1 - values

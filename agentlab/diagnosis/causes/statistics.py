@@ -1,0 +1,139 @@
+"""What runs are expected to show, and how strong the evidence is that some show more."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from agentlab.diagnosis.causes.runs import Codes, Floats, Indices, Mask
+
+_SWEEPS = 3
+_TINY = 1e-12
+# Until some 20 repeats show otherwise, related runs are taken to be this much alike.
+_ALIKE, _ALIKE_WEIGHT = 0.3, 20
+
+
+def ratio(top: Any, bottom: Any) -> Any:
+    """Divide, with 0 for nothing over nothing."""
+    return top / np.maximum(bottom, _TINY)
+
+
+def shrunk(effect: Any, variance: Any, doubt: float = 2) -> Any:
+    """Drop effects that chance could give, and keep nearly all of those that it could not."""
+    return effect * np.maximum(0, 1 - ratio(doubt * variance, effect**2))
+
+
+def expectation(
+    factors: Sequence[tuple[Codes, Mask]], score: Floats, mass: Floats, known: slice
+) -> Floats:
+    """Fit an effect for each value of each factor on the known rows, and add them up for all.
+
+    A factor is its codes, and the values that may have an effect. The others count as average.
+    """
+    weight = mass[known]
+    level = np.average(score[known], weights=weight)
+    left = score[known] - level
+    masses = [np.bincount(codes[known], weight, len(free)) for codes, free in factors]
+    effects = [np.zeros(len(free)) for _, free in factors]
+    for sweep in range(_SWEEPS):
+        noise = np.average(left**2, weights=weight)
+        for (codes, free), size, effect in zip(factors, masses, effects, strict=True):
+            if sweep and not effect.any():
+                continue
+            mean = effect + ratio(np.bincount(codes[known], weight * left, len(free)), size)
+            mean -= ratio(mean @ (size * free), size @ free)
+            step = free * shrunk(mean, ratio(noise, size)) * size / (size + 3) - effect
+            if step.any():
+                effect += step
+                left -= step[codes[known]]
+    expected = np.full(len(score), level + np.average(left, weights=weight))
+    for (codes, _), effect in zip(factors, effects, strict=True):
+        if effect.any():
+            expected += effect[codes]
+    return expected
+
+
+def divergence(seen: Any, expected: Any) -> Any:
+    """Return the log-likelihood ratio, for each run, of one share against another."""
+    seen, expected = np.clip(seen, 0, 1), np.clip(expected, _TINY, 1 - _TINY)
+    both = special.rel_entr(seen, expected) + special.rel_entr(1 - seen, 1 - expected)
+    return np.maximum(both, 0)
+
+
+def evidence(before: Any, after: Any, top: float, floor: float) -> Any:
+    """Return the log-likelihood ratio that a mean rose. Each side is (mass, sum, sum of squares).
+
+    Values are treated as the two-valued kind with their mean, variance and ``top``. That is exact
+    for failures, and for anything else it is the least favourable case (Hoeffding, 1963), so a
+    few outliers in a small slice prove little. ``floor`` is the least variance.
+    """
+    mass = before[0] + after[0]
+    mean = ratio(before[1] + after[1], mass)
+    variance = np.maximum(ratio(before[2] + after[2], mass) - mean**2, floor)
+    room = np.maximum(top - mean, np.sqrt(floor))
+    share, width = variance / (variance + room**2), room + variance / room
+    first, second = (ratio(side[1], side[0]) - mean for side in (before, after))
+    gain = before[0] * divergence(share + first / width, share)
+    return np.where(second > first, gain + after[0] * divergence(share + second / width, share), 0)
+
+
+def moments(values: Floats, mass: Floats) -> Floats:
+    """Return the columns whose sums :func:`evidence` takes."""
+    return np.column_stack([mass, mass * values, mass * values**2])
+
+
+def tail(gain: float, tests: float) -> float:
+    """Turn a log-likelihood ratio into a one-sided p-value, corrected for a number of tests."""
+    return float(min(1.0, tests * special.ndtr(-np.sqrt(2 * max(gain, 0)))))
+
+
+def sampling(centred: Floats, weight: Floats) -> float:
+    """Return the weight that counts as one observation, which is mostly that of rare values."""
+    spread = weight * centred**2
+    return float(spread @ weight / spread.sum() if spread.any() else weight @ weight / weight.sum())
+
+
+def lopsidedness(groups: Codes, before: Indices, after: Indices) -> float:
+    """Return the factor on the variance of a difference, were a group's runs all alike.
+
+    It is 1 for runs on their own, and for a request that is as common on both sides.
+    """
+    count = int(groups.max()) + 1
+    sides = (np.bincount(groups[rows], minlength=count) / len(rows) for rows in (after, before))
+    return float(np.sum(np.subtract(*sides) ** 2) / (1 / len(before) + 1 / len(after)))
+
+
+def clustering(groups: Codes, left: Floats, before: Indices, after: Indices) -> float:
+    """Return the factor by which related runs add to the variance of a difference.
+
+    How alike they are is read from outside ``after``, where a real change would look like likeness.
+    """
+    lopsided = lopsidedness(groups, before, after)
+    if lopsided <= 1.01:
+        return 1.0
+    groups, left = np.delete(groups, after), np.delete(left, after)
+    left = left - left.mean()
+    size, total, squares = (np.bincount(groups, each) for each in (None, left, left**2))
+    many = size > 1
+    shared = np.sum((total**2 - squares)[many] / (size[many] - 1))
+    repeats = size[many].sum()
+    alike = ratio(shared, squares[many].sum())
+    alike = (repeats * alike + _ALIKE * _ALIKE_WEIGHT) / (repeats + _ALIKE_WEIGHT)
+    return float(1 + np.clip(alike, 0, 1) * (lopsided - 1))
+
+
+def wandering(centred: Floats, mass: Floats, window: int) -> float:
+    """Return how much more than chance a baseline moves, over stretches as long as a window."""
+    blocks = int(np.clip(len(centred) // window, 8, 200))
+    if len(centred) < 10 * blocks:
+        return 1.0
+    block = np.arange(len(centred)) * blocks // len(centred)
+    size = np.bincount(block, mass)
+    means = np.bincount(block, mass * centred) / size
+    variance = np.average((centred - means[block]) ** 2, weights=mass)
+    # The wildest stretches are left out, as they may be earlier incidents.
+    calm = np.argsort(np.abs(means - np.median(means)))[: blocks * 7 // 8]
+    spread = ratio(size[calm] @ (means[calm] - means[calm].mean()) ** 2, variance)
+    free = len(calm) - 1
+    return float(1.5 * spread / free) if spread > special.chdtri(free, 0.05) else 1.0

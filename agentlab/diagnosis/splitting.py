@@ -1,0 +1,162 @@
+"""What makes runs slow or dear: a shallow tree to read, and a forest's SHAP values."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from agentlab.diagnosis.causes.reading import condition_of, read_runs
+from agentlab.diagnosis.causes.runs import Floats, Mask, Runs
+from agentlab.diagnosis.measures import METRICS, Metric
+from agentlab.store.scope import Scope
+
+_SAMPLE = 20_000
+_EXPLAINED = 400  # runs
+_FEWEST = 30
+_DEPTH = 3
+_WORST = 0.1
+_LEAST_GAIN = 0.01  # of the variance, for a split
+_NUMBERS = ("llm_calls", "tool_calls", "input_tokens", "output_tokens", "error_rate")
+_NODES = (
+    *("node", "parent", "leaf", "step", "rule", "runs", "share", "mean", "share_of_total"),
+    *("worst", "condition"),
+)
+
+
+class _Feature(NamedTuple):
+    field: str
+    value: str | None  # None for a number
+    sql: str
+    column: Floats | Mask
+
+
+@dataclass(frozen=True)
+class Splits:
+    """Which fields bear on a metric, and which groups of runs they make.
+
+    Attributes
+    ----------
+    fields
+        Each field's ``share`` of the SHAP values, and the ``value`` that adds most.
+    nodes
+        The tree, each node after its ``parent``. ``worst`` counts its runs in the worst tenth.
+    explained
+        The share of the variance that the forest explains, in runs that it did not learn from.
+    """
+
+    metric: Metric
+    fields: pd.DataFrame
+    nodes: pd.DataFrame
+    explained: float
+
+
+def split_runs(scope: Scope, metric: Metric) -> Splits:
+    """Explain a metric by what runs were asked, and by what they did."""
+    # A metric is not explained by its own parts, nor an outcome by the work that followed from it.
+    numbers = [METRICS[name] for name in _NUMBERS if metric.unit in ("ms", "dollars")]
+    runs, values = read_runs(scope, [metric, *numbers])
+    known = np.isfinite(values[metric.name])
+    runs = runs.measuring(values[metric.name])
+    features = [*_kinds(runs), *(_number(m, values[m.name][known]) for m in numbers)]
+    if len(runs) < _FEWEST or not features or np.ptp(runs.value) == 0:
+        fields = pd.DataFrame(columns=["field", "share", "value"])
+        return Splits(metric, fields, pd.DataFrame(columns=_NODES), np.nan)
+    rows = np.random.default_rng(0).permutation(len(runs))[:_SAMPLE]
+    x = np.column_stack([feature.column[rows] for feature in features]).astype(np.float32)
+    # A few runs that hung for an hour should not shape the whole tree.
+    y = runs.value[rows]
+    y = np.sqrt(np.clip(y, 0, np.quantile(y, 0.995))) if metric.skewed else y
+    y = (y - y.mean()) / (y.std() or 1)
+    fields, explained = _shapley(features, x, y, runs.weight[rows])
+    tree = _tree(x, y, runs.weight[rows])
+    return Splits(metric, fields, _nodes(tree, features, runs, metric), explained)
+
+
+def _kinds(runs: Runs) -> Iterator[_Feature]:
+    for place, dimension in enumerate(runs.dimensions):
+        for code, value in enumerate(dimension.values):
+            if 0.002 < (has := dimension.has(code)).sum() / max(1, len(runs)) < 1:
+                yield _Feature(dimension.name, value, condition_of(runs, ((place, code),)), has)
+
+
+def _number(metric: Metric, column: Floats) -> _Feature:
+    if metric.unit == "share":
+        return _Feature("errors", "some", "errors > 0", column > 0)
+    return _Feature(metric.name, None, f"coalesce({metric.name}, 0)", np.nan_to_num(column))
+
+
+def _shapley(features: list[_Feature], x: Any, y: Floats, weight: Floats) -> tuple[Any, float]:
+    import shap
+    from sklearn.ensemble import RandomForestRegressor
+
+    # A forest spreads credit over fields that say the same thing, where one tree would pick one.
+    forest = RandomForestRegressor(
+        30, max_depth=6, min_samples_leaf=5, max_features=0.5, random_state=0
+    )
+    held = len(y) // 5
+    forest.fit(x[held:], y[held:], weight[held:])
+    explained = max(0.0, forest.score(x[:held], y[:held], weight[:held]))
+    credit = shap.TreeExplainer(forest).shap_values(x[:_EXPLAINED], check_additivity=False)
+    table = pd.DataFrame([feature[:2] for feature in features], columns=["field", "value"])
+    table["adds"] = (credit * (x[:_EXPLAINED] > 0)).sum(axis=0)
+    fields = table.sort_values("adds", ascending=False).drop_duplicates("field")
+    share = pd.DataFrame(credit.T).groupby(table.field).sum().abs().mean(axis="columns")
+    fields.insert(1, "share", fields.field.map(share / (share.sum() or 1)))
+    fields = fields.assign(value=fields.value.where(fields.pop("adds") > 0))
+    return fields.query("share > 0").sort_values(
+        "share", ascending=False, ignore_index=True
+    ), explained
+
+
+def _tree(x: Any, y: Floats, weight: Floats) -> Any:
+    from sklearn.tree import DecisionTreeRegressor
+
+    # Of columns that say the same, the first is the plainest.
+    first = np.sort(np.unique(x, axis=1, return_index=True)[1])
+    x = x * np.isin(np.arange(x.shape[1]), first)
+    least = max(10, len(y) // 200)
+    options = {"min_samples_leaf": least, "min_impurity_decrease": max(_LEAST_GAIN, 15 / len(y))}
+    return (
+        DecisionTreeRegressor(max_depth=_DEPTH, random_state=0, **options).fit(x, y, weight).tree_
+    )
+
+
+def _nodes(tree: Any, features: list[_Feature], runs: Runs, metric: Metric) -> pd.DataFrame:
+    badness = metric.worse * runs.value
+    worst = (badness >= np.quantile(badness, 1 - _WORST)) & (badness > badness.min())
+    amount = runs.weight * runs.value
+
+    def grow(node: int, parent: int | None, mask: Mask, path: list[tuple[str, str]]) -> Any:
+        # A later limit on a number replaces an earlier one.
+        steps = {re.sub(r"(?<=[>≤]) [\d,]+$", "", words): (words, sql) for words, sql in path}
+        words, conditions = zip(*(steps.values() or [("all runs", "true")]), strict=True)
+        leaf = tree.children_left[node] < 0
+        yield (
+            *(node, parent, leaf, path[-1][0] if path else words[0], ", ".join(words), mask.sum()),
+            *(np.average(mask, weights=runs.weight), runs.mean(mask), amount @ mask / amount.sum()),
+            *(np.sum(worst & mask), " and ".join(conditions)),
+        )
+        if not leaf:
+            feature, limit = features[tree.feature[node]], int(tree.threshold[node])
+            above, (yes, no) = feature.column > limit, _branches(feature, limit)
+            yield from grow(tree.children_right[node], node, mask & above, [*path, yes])
+            yield from grow(tree.children_left[node], node, mask & ~above, [*path, no])
+
+    nodes = grow(0, None, np.ones(len(runs), bool), [])
+    return pd.DataFrame(nodes, columns=_NODES).astype({"parent": "Int64"})
+
+
+def _branches(feature: _Feature, limit: int) -> list[tuple[str, str]]:
+    """Return the words and the SQL for the runs above a limit, then for the others."""
+    field, value, sql, _ = feature
+    if value is None:
+        return [(f"{field} {w} {limit:,}", f"{sql} {s} {limit}") for w, s in (">>", ("≤", "<="))]
+    words = (
+        ("errors > 0", "errors = 0")
+        if field == "errors"
+        else (f"{field} {s} {value}" for s in "=≠")
+    )
+    return list(zip(words, (sql, f"({sql}) is not true"), strict=True))

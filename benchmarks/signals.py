@@ -1,22 +1,20 @@
 """Measure risk, grounding and the rule verdicts, with one set of defaults.
 
-    AGENTLAB_DATA=... python benchmarks/signals.py [risk] [grounding] [incidents] [suspects]
+    AGENTLAB_DATA=... python benchmarks/signals.py [risk] [grounding] [incidents]
 
 The defaults were chosen on the development half of the tasks. Intervals are 95%, and resample or
 count tasks, not runs.
 """
 
 import argparse
-import json
 import re
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from signals_data import HALVES, agent_runs, answers, data_file
+from signals_data import HALVES, agent_runs, answers
 from sklearn.metrics import roc_auc_score
 
 import agentlab as al
@@ -114,29 +112,12 @@ def incidents(seed: int = 11) -> None:
     print(pd.crosstab(runs["outcome"], runs["rule_verdict"]), end="\n\n")
 
 
-def suspects() -> None:
-    """Look for the message that AgentRx's annotators blamed. Nothing was tuned on these runs."""
-    runs = json.loads(data_file("tau-retail-failed.json").read_text())
-    labels = json.loads(data_file("tau-retail-failed-labels.json").read_text())
-    ws = al.load([{"id": str(run["task_id"]), "messages": run["traj"]} for run in runs])
-    ranked = ws.sql("from suspects join steps using (trace_id, step_id) order by rank")
-    ranked = ranked.groupby("trace_id")["message_index"].agg(list)
-    blamed = {str(label["trajectory_id"]): root_cause(label) - 1 for label in labels}
-    hits = {f"in {n}": sum(i in ranked[t][:n] for t, i in blamed.items()) for n in (1, 3)}
-    show([{"data": "tau retail failures", "runs": len(blamed)} | hits])
-
-
-def root_cause(label: dict[str, Any]) -> int:
-    cause = str(label["root_cause"]["failure_id"])
-    return next(f["step_number"] for f in label["failures"] if str(f["failure_id"]) == cause)
-
-
 def show(rows: list[dict[str, object]]) -> None:
     print(pd.DataFrame(rows).to_string(index=False), end="\n\n", flush=True)
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (risk, grounding, incidents, suspects)}
+    parts = {part.__name__: part for part in (risk, grounding, incidents)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=", ".join(parts))
     for chosen in parser.parse_args().parts or parts:

@@ -26,16 +26,21 @@ def half(task: object) -> str:
     return HALVES[int(hashlib.sha256(str(task).encode()).hexdigest(), 16) % 2]
 
 
+def public_runs(name: str) -> list[tuple[Any, bool, Any]]:
+    """Return each run's task, whether it failed, and its messages."""
+    if name == "AgentDojo":
+        with gzip.open(data_file("agentdojo.jsonl.gz")) as lines:
+            runs = map(json.loads, lines)
+            return [(run["task"], run["outcome"] == "failure", run["messages"]) for run in runs]
+    runs = json.loads(data_file(f"{name.replace(' ', '-')}.json").read_text())
+    return [(run["task_id"], run["reward"] < 1, run["traj"]) for run in runs]
+
+
 def agent_runs() -> Iterator[tuple[str, al.Workspace, pd.DataFrame]]:
     """Yield each set's name, a workspace that holds no outcome or tag, and the truth apart."""
-    for name in ("airline", "retail"):
-        runs = json.loads(data_file(f"tau-{name}.json").read_text())
-        plain = [(run["task_id"], run["reward"] < 1, run["traj"]) for run in runs]
-        yield f"tau {name}", *_loaded(plain)
-    with gzip.open(data_file("agentdojo.jsonl.gz")) as lines:
-        dojo = [
-            (r["task"], r["outcome"] == "failure", r["messages"]) for r in map(json.loads, lines)
-        ]
+    for name in ("tau airline", "tau retail"):
+        yield name, *_loaded(public_runs(name))
+    dojo = public_runs("AgentDojo")
     yield "AgentDojo", *_loaded(dojo)
     random.Random(0).shuffle(dojo)
     turn = pd.DataFrame({"task": [task for task, *_ in dojo]}).groupby("task").cumcount()

@@ -18,7 +18,7 @@ from agentlab.store.frames import to_frame
 from agentlab.store.scope import View
 
 VIEWS = {
-    "signals": View(judge.signals, (*COLUMNS, "verdict", "verdict_source")),
+    "signals": View(judge.signals, (*COLUMNS, "verdict", "verdict_source", "model_risk")),
     "findings": View(judge.findings),
     "suspects": View(judge.suspects),
 }
@@ -40,7 +40,8 @@ class Findings(pd.DataFrame):
         Parameters
         ----------
         source
-            Where outcomes come from: "label" or "rule". By default labels, if there are enough.
+            Where outcomes come from: "label", "rule" or "model". By default labels, if there are
+            enough.
 
         Examples
         --------

@@ -11,10 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from agentlab import judge
+from agentlab.api.explanation import RunGraph
 from agentlab.api.selection import Selection
 from agentlab.api.viewing import Exploring
 from agentlab.diagnosis.breakdown import pattern_table
 from agentlab.diagnosis.changes import pattern_changes
+from agentlab.errors import AgentlabError
 from agentlab.patterns import saved
 from agentlab.patterns.layout import map_of
 from agentlab.patterns.lookup import Assigner
@@ -37,7 +39,20 @@ class Pattern(Selection):
         self.pattern_id: int = row["pattern_id"]
         self.name: str = row["name"]
         self.description: str = row["description"]
-        super().__init__(of._store, Filter(ids=members, title=self.name))
+        self._members = members
+        super().__init__(of._store, Filter(ids=members.select(["trace_id"]), title=self.name))
+
+    @property
+    def graph(self) -> RunGraph:
+        """The graph of the run that is nearest to the pattern's centre."""
+
+        def central(scope: Scope) -> RunGraph:
+            members = scope.present(self._members).sort_by([("similarity", "descending")])
+            if not members.num_rows:
+                raise AgentlabError(f"Pattern {self.pattern_id} has no traces here.")
+            return RunGraph._of(scope.among(members[:1]))
+
+        return self._ask(central)
 
     def __repr__(self) -> str:
         return f"<Pattern {self.pattern_id}, {self.name!r}: {len(self):,} traces>"
@@ -201,7 +216,7 @@ class Patterns(Exploring):
         """Return a pattern by its id or its name."""
         fit = self._fit()
         this = pc.field("pattern_id") == self._shared.fit.find(self._level, pattern)
-        members = fit.assignments(self._level).filter(this).select(["trace_id"])
+        members = fit.assignments(self._level).filter(this)
         row = self._shared.fit.named(self._level).filter(this).to_pylist()[0]
         return Pattern(self._selection, row, members)
 

@@ -1,5 +1,6 @@
 """Some of a workspace's traces, and the questions that can be asked of them."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from datetime import date, datetime
 from typing import TYPE_CHECKING, TypeVar
@@ -15,6 +16,7 @@ from agentlab.api.publishing import Publishing
 from agentlab.api.viewing import Viewing
 from agentlab.errors import AgentlabError
 from agentlab.features.roles import tool_roles
+from agentlab.judge.learned import FAULTS, own_standing
 from agentlab.patterns import saved
 from agentlab.patterns.fitting import fit_patterns
 from agentlab.patterns.lookup import similar
@@ -128,7 +130,7 @@ class Selection(Judging, Modelling, Monitoring, Comparing, Viewing, Publishing):
         seed: int = 0,
         refit: bool | None = None,
     ) -> "Patterns":
-        """Group these traces into named patterns. Outcomes and tags play no part.
+        """Group these traces into named patterns. A run's own outcome and tags play no part.
 
         A workspace saves its patterns, so that ids and names last as traces are added. A selection
         only returns them, until ``Workspace.use``.
@@ -136,7 +138,8 @@ class Selection(Judging, Modelling, Monitoring, Comparing, Viewing, Publishing):
         Parameters
         ----------
         by
-            "behaviour" (what was asked and what was done), "topic" or "path".
+            "behaviour" (what was asked and what was done), "topic", "path", or "model": as the
+            workspace's trained model sees them.
         weights
             Changes to how much ``topic``, ``actions``, ``path`` and ``problems`` count.
         seed
@@ -153,6 +156,10 @@ class Selection(Judging, Modelling, Monitoring, Comparing, Viewing, Publishing):
         from agentlab.api.patterns import Patterns
 
         recipe = Recipe.checked(by, weights, seed)
+        if by == "model" and (found := self._ask(own_standing)) and found.fault:
+            message = f"The model is set aside, as {FAULTS[found.fault]}; grouping by behaviour."
+            warnings.warn(message, stacklevel=2)
+            recipe = self._ask(saved.active_recipe)
         if str(self._filter):
             return Patterns._of(self, self._ask(lambda scope: fit_patterns(scope, recipe)), False)
         fit = self._ask(lambda scope: saved.workspace_patterns(scope, recipe, refit))

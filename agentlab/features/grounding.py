@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -112,6 +113,7 @@ def _reply(step: Step, text: str, known: set[str], weight: float) -> Reply:
         found = terms(sentence.lstrip("0123456789") if _NUMBERED.match(sentence) else sentence)
         if not (lacking := found & missing):
             continue
+        lacking -= abbreviated(figures(lacking), known)
         if (new := figures(lacking)) and _SUM.search(sentence):
             lacking -= calculated(new, known)
         stated.update(figures(lacking))
@@ -120,6 +122,15 @@ def _reply(step: Step, text: str, known: set[str], weight: float) -> Reply:
         if share > most:
             claim, most = sentence, share
     return Reply(step, text, claim, weight * most, frozenset(stated))
+
+
+def abbreviated(new: Iterable[str], known: set[str]) -> set[str]:
+    """Return the numbers that end a known identifier, as in "your card ending in 4069"."""
+    endings = [term[1:] for term in new if len(term) > 4 and term[1:].isdigit()]
+    if not endings or len(known) > 20 * _MOST_NUMBERS:
+        return set()
+    names = identifiers(known)
+    return {f"#{end}" for end in endings if any(name.endswith(end) for name in names)}
 
 
 def calculated(new: list[str], known: set[str]) -> set[str]:

@@ -20,13 +20,23 @@ def reduced(vectors: Vectors) -> Vectors:
     return unit(vectors @ np.linalg.eigh(sample.T @ sample)[1][:, -_DIMENSIONS:])
 
 
+def neighbours(queries: Vectors, among: Vectors, count: int) -> tuple[Vectors, NDArray[np.int64]]:
+    """Return the similarities and rows of each query's nearest vectors, nearest first."""
+    import faiss
+
+    found: tuple[Vectors, NDArray[np.int64]] = faiss.knn(
+        queries, among, min(count, len(among)), faiss.METRIC_INNER_PRODUCT
+    )
+    return found
+
+
 def nearest(vectors: Vectors, count: int) -> tuple[NDArray[np.int64], NDArray[np.int64], Vectors]:
     """Return pairs of a row and one of its nearest other rows, and the pairs' cosines."""
     import faiss
 
     reach, width = min(count + 1, len(vectors)), vectors.shape[1]
     if len(vectors) <= _EXACT:
-        cosines, others = faiss.knn(vectors, vectors, reach, faiss.METRIC_INNER_PRODUCT)
+        cosines, others = neighbours(vectors, vectors, reach)
     else:
         index = faiss.index_factory(
             width, f"IVF{len(vectors) // _CELL},Flat", faiss.METRIC_INNER_PRODUCT

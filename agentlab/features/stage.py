@@ -78,7 +78,16 @@ _SCHEMAS = {
 }
 _PIECE = 4000  # traces
 _WORTH_WORKERS = 3  # pieces
-_UNUSED_SETTINGS = ("encoder", "workers", "tool_roles", "prices", "checks", "min_labelled")
+_UNUSED_SETTINGS = (
+    "encoder",
+    "workers",
+    "tool_roles",
+    "prices",
+    "checks",
+    "min_labelled",
+    "what_if_url",
+    "failure_modes",
+)
 
 
 def examine(traces: pa.Table, steps: pa.Table, messages: pa.Table, settings: Settings) -> Tables:
@@ -107,9 +116,13 @@ def examine(traces: pa.Table, steps: pa.Table, messages: pa.Table, settings: Set
 
 def examined(scope: Scope) -> dict[str, pa.Table]:
     """Return :func:`examine`'s tables for the whole workspace, in no particular order."""
-    settings = msgspec.structs.asdict(scope.snapshot.settings)
-    key = {name: value for name, value in settings.items() if name not in _UNUSED_SETTINGS}
-    return each_trace(scope, "signals", key, examine)
+    return each_trace(scope, "signals", rule_settings(scope.snapshot.settings), examine)
+
+
+def rule_settings(settings: Settings) -> dict[str, Any]:
+    """Return the settings that the rules and scores may depend on."""
+    named = msgspec.structs.asdict(settings)
+    return {name: value for name, value in named.items() if name not in _UNUSED_SETTINGS}
 
 
 def each_trace(scope: Scope, name: str, key: object, function: _Work) -> dict[str, pa.Table]:

@@ -10,7 +10,7 @@ from agentlab.features.peers import peer_tables, peers_key
 from agentlab.features.questions import asked_again
 from agentlab.features.roles import tool_roles
 from agentlab.features.scores import SIGNALS
-from agentlab.features.stage import FOUND, examined
+from agentlab.features.stage import FOUND, examined, rule_settings
 from agentlab.judge.checks import checks_key, run_checks
 from agentlab.judge.risk import judge_runs
 from agentlab.settings import Check
@@ -96,13 +96,19 @@ def findings(scope: Scope) -> pa.Table:
 
 def assessment(scope: Scope) -> dict[str, pa.Table]:
     """Return all traces' ``findings``, ``signals``, risk ``factors`` and ``usual`` tools."""
-    key = [scope.snapshot.settings, peers_key(scope), checks_key(scope)]
 
     def compute() -> Tables:
         tables = examined(scope) | peer_tables(scope) | {"roles": tool_roles(scope)}
         return assess(tables, run_checks(scope), scope.snapshot.settings.checks)
 
-    return scope.snapshot.cached("assessment", key, compute)
+    return scope.snapshot.cached("assessment", assessment_key(scope), compute)
+
+
+def assessment_key(scope: Scope) -> object:
+    """Return what the assessment depends on, apart from the traces."""
+    settings = scope.snapshot.settings
+    own = [settings.tool_roles, settings.checks, settings.prices]
+    return [rule_settings(settings), own, peers_key(scope), checks_key(scope)]
 
 
 def assess(tables: Tables, checked: Sequence[pa.Table], checks: Mapping[str, Check]) -> Tables:

@@ -68,10 +68,11 @@ def finding_summary(scope: Scope, source: Source | None = None) -> pa.Table:
         }
         row |= {"title": describe(row["code"], scope.snapshot.settings.checks).title}
         row |= _rates(has, failed, weight) | {"source": source}
-        circular = source == "rule" and row["decisive"]
-        rows.append(
-            row | ({"standing": "by rule"} if circular else _effect(has, failed, weight, group))
-        )
+        if source != "label" and row["decisive"]:
+            row["standing"] = "by rule"
+        elif source != "model":  # which reads the findings, and so cannot be their test
+            row |= _effect(has, failed, weight, group)
+        rows.append(row)
     _set_standings(rows)
     rows.sort(key=lambda r: (_STANDINGS.index(r["standing"]), -r["on_failures"], r["code"]))
     return pa.Table.from_pylist(rows, _SCHEMA)

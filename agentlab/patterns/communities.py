@@ -11,6 +11,7 @@ from scipy import sparse
 from scipy.cluster import hierarchy
 
 from agentlab.features.encoder import Vectors, unit
+from agentlab.features.neighbours import neighbours
 from agentlab.patterns.space import Labels, Space
 
 MOST_BROAD = 12
@@ -54,16 +55,6 @@ def sample(kinds: Labels, most: int) -> Labels:
     """Pick rows, from each kind by the root of its size, so that rare kinds stay."""
     chance = np.random.default_rng(0).random(len(kinds))
     return np.sort(np.argsort(chance * np.sqrt(np.bincount(kinds)[kinds]))[:most])
-
-
-def neighbours(queries: Vectors, among: Vectors, count: int) -> tuple[Vectors, Labels]:
-    """Return the similarities and rows of each query's nearest vectors, nearest first."""
-    import faiss
-
-    found: tuple[Vectors, Labels] = faiss.knn(
-        queries, among, min(count, len(among)), faiss.METRIC_INNER_PRODUCT
-    )
-    return found
 
 
 def broaden(centres: Vectors, sizes: Labels) -> Labels:

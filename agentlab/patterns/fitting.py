@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 
 from agentlab.patterns import identity
 from agentlab.patterns.communities import MOST_BROAD, broaden, find_communities
+from agentlab.patterns.embedded import dense_groups, space_of
 from agentlab.patterns.model import Fit, History, Known, Level, Words
 from agentlab.patterns.naming import name_groups
 from agentlab.patterns.recipe import Recipe
@@ -30,7 +31,7 @@ def fit_patterns(
         True groups all traces from scratch, and False only adds new traces to saved patterns. None
         also adds new patterns, and starts from scratch once the saved ones are outgrown.
     """
-    space = Space(scope, recipe.weights)
+    space = space_of(scope, recipe)
     traces = space.profiles.traces
     history = (
         copy.deepcopy(before.history) if before else History(recipe, {"fine": {}, "broad": {}})
@@ -87,7 +88,7 @@ def _extend(space: Space, saved: Labels, history: History, only_join: bool) -> L
 
 
 def _communities(space: Space, recipe: Recipe) -> Labels:
-    labels = find_communities(space, recipe.seed)
+    labels = (dense_groups if recipe.by == "model" else find_communities)(space, recipe.seed)
     return labels * (space.likeness(space.centres(labels), labels) >= identity.LEAST_SIMILARITY)
 
 

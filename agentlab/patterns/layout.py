@@ -1,22 +1,21 @@
 """A two-dimensional map of traces, which holds still as more arrive."""
 
-import warnings
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from agentlab.features.encoder import Vectors
-from agentlab.patterns.communities import neighbours, sample
+from agentlab.features.neighbours import neighbours
+from agentlab.patterns.communities import sample
+from agentlab.patterns.embedded import model_of, space_of
 from agentlab.patterns.model import Fit
+from agentlab.patterns.reduction import reduce
 from agentlab.patterns.saved import write_table
 from agentlab.patterns.space import Labels, Space
 from agentlab.store.scope import Scope
 
 _LANDMARKS = 3000
-_NEIGHBOURS = 15
-_FEWEST_FOR_UMAP = 20
 _SHARPNESS = 40
 _CHARTED = 0.7  # a pattern less like any landmark than this gets a place of its own
 _JITTER = 0.004
@@ -31,7 +30,10 @@ def map_of(scope: Scope, fit: Fit, saved: bool) -> pa.Table:
     The map of saved patterns is kept, and redrawn only when the traces have grown tenfold.
     """
     store, members = scope.snapshot.store, fit.members
-    file = store.patterns / f"{fit.history.recipe.key}.map.parquet"
+    recipe = fit.history.recipe
+    file = store.patterns / f"{recipe.key}.map.parquet"
+    if recipe.by == "model":  # each model has a space of its own
+        file = scope.snapshot.cache.path / f"{model_of(scope).identity}.map.parquet"
     if saved and file.exists():
         drawn = pq.ParquetFile(file).read()
         basis = int(drawn.schema.metadata[b"note"])
@@ -39,7 +41,7 @@ def map_of(scope: Scope, fit: Fit, saved: bool) -> pa.Table:
             return _for(members, drawn).select(["x", "y"])
     else:
         drawn, basis = None, 0
-    space = Space(scope.among(members), fit.history.recipe.weights)
+    space = space_of(scope.among(members), recipe)
     traces = space.profiles.traces
     cells = _for(traces, members)["cell"].to_numpy()
     places = np.full((space.size, 2), np.nan, np.float32)
@@ -47,7 +49,7 @@ def map_of(scope: Scope, fit: Fit, saved: bool) -> pa.Table:
         places = np.column_stack([_for(traces, drawn)[axis].to_numpy() for axis in "xy"])
     if np.isnan(places).all():
         basis, landmarks = space.size, sample(cells, _LANDMARKS)
-        places[landmarks] = _umap(space.vectors(landmarks))
+        places[landmarks] = _lay_out(space.vectors(landmarks))
     _place_rest(space, cells, places)
     drawn = pa.table({"first_seq": traces["first_seq"], "x": places[:, 0], "y": places[:, 1]})
     if saved:
@@ -60,32 +62,10 @@ def _for(traces: pa.Table, table: pa.Table) -> pa.Table:
     return table.take(pc.index_in(traces["first_seq"], table["first_seq"]))
 
 
-def _umap(vectors: Vectors) -> Vectors:
-    distinct, which = np.unique(vectors, axis=0, return_inverse=True)
-    if len(distinct) < _FEWEST_FOR_UMAP:
-        left, strength, _ = np.linalg.svd(
-            distinct - distinct.sum(axis=0) / max(len(distinct), 1), False
-        )
-        places = np.pad(left * strength, ((0, 0), (0, 2)))[:, :2]
-    else:
-        with warnings.catch_warnings():
-            # It warns of an optional dependency, and of features that a given graph turns off.
-            warnings.simplefilter("ignore")
-            from umap import UMAP
-
-            likeness, near = neighbours(distinct, distinct, _NEIGHBOURS)
-            places = UMAP(
-                _NEIGHBOURS,
-                precomputed_knn=(near, np.maximum(1 - likeness, 0)),
-                force_approximation_algorithm=True,
-                compatibility_layout=True,  # the newer optimiser takes ten times as long to compile
-                init="pca",
-                min_dist=0.3,
-                n_epochs=200,
-                random_state=0,
-            ).fit_transform(distinct)
+def _lay_out(vectors: Vectors) -> Vectors:
+    places = reduce(vectors, 2, 0.3, 0)
     places = places - places.min(axis=0, initial=np.inf)
-    return np.asarray(places[which] / max(places.max(initial=0), 1e-6) + _jitter(len(which)))
+    return np.asarray(places / max(places.max(initial=0), 1e-6) + _jitter(len(places)))
 
 
 def _place_rest(space: Space, cells: Labels, places: Vectors) -> None:

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from agentlab.errors import AgentlabError
+from agentlab.patterns.embedded import space_of
 from agentlab.patterns.identity import reach
 from agentlab.patterns.model import Fit
 from agentlab.patterns.recipe import Recipe
@@ -15,7 +16,10 @@ from agentlab.store.scope import Scope
 
 
 class Assigner:
-    """Places runs in a set of patterns, one at a time, without storing them."""
+    """Places runs in a set of patterns, one at a time, without storing them.
+
+    A model would need the whole run, so its patterns too are found by their members' behaviour.
+    """
 
     def __init__(self, scope: Scope, fit: Fit) -> None:
         self._space = Space(scope.among(fit.members), fit.history.recipe.weights)
@@ -35,7 +39,7 @@ class Assigner:
 
 def similar(scope: Scope, trace_id: str, most: int, recipe: Recipe) -> pa.Table:
     """Return the traces of a scope that are most like one of the workspace, with ``similarity``."""
-    space = Space(scope.whole, recipe.weights)
+    space = space_of(scope.whole, recipe)
     ids = space.profiles.traces["trace_id"]
     if (row := pc.index(ids, trace_id).as_py()) < 0:
         raise AgentlabError(f"There is no trace {trace_id!r}; take a trace_id from traces().")

@@ -15,6 +15,7 @@ WEIGHTS = {
     "topic": {"topic": 1.0},
     "path": {"actions": 0.3, "path": 0.7},
 }
+WEIGHTS["model"] = WEIGHTS["behaviour"]  # only for its patterns' names
 
 
 class Recipe(msgspec.Struct, frozen=True):
@@ -29,6 +30,8 @@ class Recipe(msgspec.Struct, frozen=True):
         """Make a recipe from a user's arguments."""
         if by not in WEIGHTS:
             raise AgentlabError(f"by cannot be {by!r}; use {', '.join(map(repr, WEIGHTS))}.")
+        if by == "model" and changes:
+            raise AgentlabError('weights do not apply to by="model"; leave them out.')
         numbers = {part: float(weight) for part, weight in (changes or {}).items()}
         merged = WEIGHTS[by] | numbers
         usable = min(merged.values()) >= 0 and 0 < sum(merged.values()) < math.inf

@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 
 from agentlab import judge
 from agentlab.features.encoder import encoder_identity
+from agentlab.patterns.embedded import model_of
 from agentlab.patterns.fitting import fit_patterns
 from agentlab.patterns.model import Basis, Fit, History, Words
 from agentlab.patterns.recipe import Recipe
@@ -28,7 +29,7 @@ def workspace_patterns(
     """Bring a recipe's saved patterns up to date; by default, those that are active."""
     scope, recipe = scope.whole, recipe or active_recipe(scope)
     with scope.snapshot.store.alone("patterns"):
-        fit, now = _read(scope, recipe), _basis(scope)
+        fit, now = _read(scope, recipe), _basis(scope, recipe)
         if fit is None:
             fit = fit_patterns(scope, recipe)
         else:
@@ -82,7 +83,7 @@ def activate(scope: Scope, recipe: Recipe) -> None:
 def save(scope: Scope, fit: Fit) -> None:
     """Store patterns of the whole workspace."""
     history, store = fit.history, scope.snapshot.store
-    history.basis = _basis(scope)
+    history.basis = _basis(scope, history.recipe)
     members_file, words_file = _files(scope, history.recipe)
     with store.writing():
         if store.state()["erasures"] == history.basis.data[0]:
@@ -118,17 +119,18 @@ def _files(scope: Scope, recipe: Recipe) -> tuple[Path, Path]:
     snapshot = scope.snapshot
     return (
         snapshot.store.patterns / f"{recipe.key}.parquet",
-        snapshot.cache.path / f"names-{recipe.key}-{_settings(scope)}.json",
+        snapshot.cache.path / f"names-{recipe.key}-{_settings(scope, recipe)}.json",
     )
 
 
-def _settings(scope: Scope) -> str:
+def _settings(scope: Scope, recipe: Recipe) -> str:
     settings = scope.snapshot.settings
     spelled = repr((encoder_identity(settings.encoder), sorted(settings.tool_roles.items())))
+    spelled += model_of(scope).identity if recipe.by == "model" else ""
     return hashlib.sha256(spelled.encode()).hexdigest()[:12]
 
 
-def _basis(scope: Scope) -> Basis:
+def _basis(scope: Scope, recipe: Recipe) -> Basis:
     snapshot = scope.snapshot
     problems = query(
         "select coalesce(bit_xor(md5_number(trace_id || code)), 0)::text "
@@ -136,4 +138,4 @@ def _basis(scope: Scope) -> Basis:
         found=judge.findings(scope),
     )
     data = (snapshot.cache.erasures, snapshot.versions["spans"].last_seq)
-    return Basis(data, _settings(scope), problems[0][0].as_py())
+    return Basis(data, _settings(scope, recipe), problems[0][0].as_py())

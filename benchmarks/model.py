@@ -169,7 +169,7 @@ def removal(data: Runs) -> None:
 
 
 def planted(data: Runs) -> None:
-    """Faulty runs take the place of their originals, a few in each task, so that peers stay real."""
+    """Faulty runs replace their originals, a few in each task, so that peers stay real."""
     tools = data.ws.tools()
     world = World(list(data.messages.values()), set(tools.name[tools.role == "write"]))
     sound, rows = data.truth[~data.truth.failed], []

@@ -1,11 +1,14 @@
 """A run's graph, and what a model makes of it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from html import escape
 from typing import Any, Self
 
 import pandas as pd
+import pyarrow as pa
 
+from agentlab.api.asking import Asking
 from agentlab.diagnosis.reliance import explain, run_network
 from agentlab.gnn.saving import Trained
 from agentlab.store.frames import to_frame
@@ -67,24 +70,30 @@ class Explanation:
     fields
         The mean ``attribution`` of each ``field`` at each ``subject``: a tool, a kind of step, or
         the run as a whole.
-    graph
-        The run's graph, if there is one run.
     """
 
     runs: pd.DataFrame
     steps: pd.DataFrame
     sources: pd.DataFrame
     fields: pd.DataFrame
-    graph: RunGraph | None
+    _selection: Asking
 
     @classmethod
-    def _of(cls, scope: Scope, model: Trained) -> Self:
+    def _of(cls, selection: Asking, scope: Scope, model: Trained) -> Self:
         tables = {name: to_frame(table) for name, table in explain(scope, model).items()}
         for name in ("steps", "sources"):
             tables[name] = tables[name].sort_values(
                 "attribution", ascending=False, ignore_index=True
             )
-        return cls(**tables, graph=RunGraph._of(scope) if scope.count() == 1 else None)
+        return cls(**tables, _selection=selection)
+
+    @cached_property
+    def graph(self) -> RunGraph | None:
+        """The run's graph, if there is one run."""
+        if len(self.runs) > 1:
+            return None
+        ids = pa.table({"trace_id": self.runs.trace_id.tolist()})
+        return self._selection._ask(lambda scope: RunGraph._of(scope.among(ids)))
 
     def plot(self) -> Any:
         """Draw the run's graph with each step's attribution or, for several runs, the fields'."""
@@ -112,7 +121,7 @@ class Explanation:
 
     def _headline(self) -> str:
         runs = self.runs
-        who = f"Run {runs.trace_id[0]}: risk" if self.graph else f"{len(runs)} runs: mean risk"
+        who = f"Run {runs.trace_id[0]}: risk" if len(runs) == 1 else f"{len(runs)} runs: mean risk"
         moved = (runs.odds - runs.usual).mean()
         return (
             f"{who} {runs.risk.mean():.0%}. PathGNN's log-odds are {moved:+.2f} from a usual run's."

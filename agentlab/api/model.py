@@ -166,7 +166,7 @@ class Model:
         >>> model.explain(ws.patterns()[1]).fields
         """
         if isinstance(trace_id, Asking):
-            return trace_id._ask(lambda scope: Explanation._of(scope, self._trained))
+            return trace_id._ask(lambda scope: Explanation._of(trace_id, scope, self._trained))
 
         def explain(scope: Scope) -> Explanation:
             one = scope.among(pa.table({"trace_id": [str(trace_id)]}))
@@ -174,7 +174,7 @@ class Model:
                 raise AgentlabError(
                     f"There is no trace {trace_id!r}; take a trace_id from traces()."
                 )
-            return Explanation._of(one, self._trained)
+            return Explanation._of(self._selection, one, self._trained)
 
         return self._selection._ask(explain)
 

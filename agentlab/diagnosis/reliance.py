@@ -61,7 +61,8 @@ def explain(scope: Scope, model: Trained) -> Tables:
     tables = dict(attribute(served(model), graphs, fold))
     risk = served(model).predict(graphs, fold)["risk"]
     tables["runs"] = tables["runs"].add_column(1, "risk", pa.array(risk))
-    tables["steps"] = scope.among(runs).query(_TITLED, shown=tables["steps"])
+    shown = scope if runs.num_rows == scope.count() else scope.among(runs)
+    tables["steps"] = shown.query(_TITLED, shown=tables["steps"])
     return tables | {"fields": query(_SUMMED, **tables)}
 
 

@@ -71,7 +71,7 @@ def consensus(items: Items, context: Indices, run: Indices, real: NDArray[np.boo
     visit = numbered(run, context)
     visits, visited = _counts(context, visit, real)
     others = (visits[context] - visited[visit]) * (context > 0)
-    rows, values = items.where(others > 0)
+    rows, values = items.where((np.bincount(context, others) > 0)[context])
     key = numbered(context[rows], values)
     use = numbered(run[rows], key)
     runs, used = _counts(key, use, real[rows])

@@ -1,7 +1,8 @@
 """What PathGNN's risk rests on: Integrated Gradients over every input, and its attention."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import pyarrow as pa
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch_geometric.utils import softmax
 
 from agentlab.features.consensus import Indices
 from agentlab.gnn.graphs import Graphs
@@ -26,6 +28,7 @@ POINTS = 16  # on the way from a usual run to this one
 _ROUGH_POINTS = 3
 _STEPS_AT_ONCE = 20_000
 _NEGLIGIBLE = 0.02
+_FEW_BLAMED = 3
 _MEANINGS = pa.array([text or t.high for t in THEMES.values() for text in (t.high, t.low)])
 
 # A tool's node belongs to the steps that call it, and a source to the step that found it.
@@ -47,6 +50,13 @@ _STEPS = """
     select trace_id, step_id, position, part, name, coalesce(attribution, 0) as attribution,
         attention, fault, if(attribution > 0, raises, lowers) as reason
     from steps left join summed using (node) left join main using (node) order by node
+"""
+_BEARING = f"""
+    select trace_id, step_id, 'risk' as signal, strength, reason from (
+        select *, risk * attribution
+            / (1 + sum(greatest(attribution, 0)) over (partition by trace_id)) as strength
+        from steps join runs using (trace_id))
+    where strength > {_NEGLIGIBLE}
 """
 
 
@@ -99,36 +109,35 @@ def attribute(served: Served, graphs: Graphs, fold: Indices, points: int = POINT
 
 
 def steps_to_inspect(served: Served, graphs: Graphs, fold: Indices, risk: NDArray[Any]) -> pa.Table:
-    """Return the steps that look altered (``fault``) or bear a part of a high risk (``blame``)."""
-    found = [STEPS_TO_INSPECT.empty_table()]
-    for _, some in served.batches(graphs, "Reading steps"):
-        found.append(_faults(served, some))
+    """Return the steps that stand out, each with a ``strength`` from 0 to 1.
+
+    The ``signal`` is that a step looks altered ("fault"), bears a part of a high risk ("risk"), or
+    is like those that people blamed ("people").
+    """
     risky = np.flatnonzero(risk >= 0.5)
-    for rows, some in served.batches(graphs.take(risky), "Weighing steps"):
+
+    def read(_: Indices, some: Graphs, batch: Any) -> list[pa.Table]:
+        return [_faults(served, some, batch), *_as_people_would(served, some, batch)]
+
+    def weigh(rows: Indices, some: Graphs, _: Any) -> list[pa.Table]:
         steps = attribute(served, some, fold[risky[rows]].clip(0), _ROUGH_POINTS)["steps"]
-        blamed = query(
-            f"""
-            select trace_id, step_id, 'blame' as signal, strength, reason from (
-                select *, risk * attribution
-                    / (1 + sum(greatest(attribution, 0)) over (partition by trace_id)) as strength
-                from steps join runs using (trace_id))
-            where strength > {_NEGLIGIBLE}
-            """,
-            steps=steps,
-            runs=pa.table({"trace_id": some.column("trace_id"), "risk": risk[risky[rows]]}),
-        )
-        found.append(blamed)
+        runs = pa.table({"trace_id": some.ids, "risk": risk[risky[rows]]})
+        return [query(_BEARING, steps=steps, runs=runs)]
+
+    found = chain(
+        [STEPS_TO_INSPECT.empty_table()],
+        *served.each_batch(read, graphs, "Reading steps"),
+        *served.each_batch(weigh, graphs.take(risky), "Weighing steps"),
+    )
     return pa.concat_tables(table.cast(STEPS_TO_INSPECT) for table in found)
 
 
-def _faults(served: Served, graphs: Graphs) -> pa.Table:
+def _faults(served: Served, graphs: Graphs, batch: Any) -> pa.Table:
     """The reason is the theme whose gradient, times its distance from the usual, is largest."""
-    with device() as where:
-        batch = served.scales.batch(graphs, where)
-        x = batch["step"].x.requires_grad_()
-        odds = served.locator(batch).fault
-        odd = odds.sigmoid() > _NEGLIGIBLE
-        slope = torch.autograd.grad(odds[odd].sum(), x)[0].cpu().numpy()
+    x = batch["step"].x.clone().requires_grad_()
+    odds = served.locator(batch, batch.x_dict | {"step": x}).fault
+    odd = odds.sigmoid() > _NEGLIGIBLE
+    slope = torch.autograd.grad(odds[odd].sum(), x)[0].cpu().numpy()
     rows, chance = odd.cpu().numpy().nonzero()[0], odds[odd].detach().sigmoid().cpu().numpy()
     gap = x.detach().cpu().numpy()[rows] - served.scales.usual(graphs)["step"][rows]
     effects, meanings = _themed(graphs.nodes["step"].fields, slope[rows] * gap, gap)
@@ -137,6 +146,17 @@ def _faults(served: Served, graphs: Graphs) -> pa.Table:
     reasons = _MEANINGS.take(meanings[np.arange(len(rows)), effects.argmax(axis=1)])
     columns = [steps["trace_id"], steps["step_id"], ["fault"] * len(rows), chance, reasons]
     return pa.table(columns, STEPS_TO_INSPECT.names)
+
+
+def _as_people_would(served: Served, graphs: Graphs, batch: Any) -> Iterator[pa.Table]:
+    if served.follower:
+        shares = softmax(served.follower(batch).fault, batch["step"].batch).cpu().numpy()
+        count = served.card.blamed_steps
+        yield query(
+            "select trace_id, step_id, 'people' as signal, strength, null as reason "
+            f"from steps where strength > {_NEGLIGIBLE}",
+            steps=_described(graphs, "step", strength=shares * count / (count + _FEW_BLAMED)),
+        )
 
 
 def _integrated(
@@ -171,10 +191,9 @@ def _integrated(
         torch.cat([x[kind].flatten() for kind in inputs])[None] for x in (baseline, inputs)
     )
     at_once = min(points, max(1, _STEPS_AT_ONCE // len(inputs["step"])))
-    with torch.backends.cudnn.flags(enabled=False):  # its LSTM has gradients only in training
-        found = IntegratedGradients(odds).attribute(
-            end, start, n_steps=points, internal_batch_size=at_once
-        )
+    found = IntegratedGradients(odds).attribute(
+        end, start, n_steps=points, internal_batch_size=at_once
+    )
     return {kind: x.detach().cpu().numpy() for kind, x in unpack(found).items()}
 
 

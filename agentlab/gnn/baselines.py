@@ -10,10 +10,9 @@ from agentlab.gnn.graphs import Graphs, Nodes
 
 Arrays = dict[str, NDArray[Any]]
 
-_TREES = 300
+_TREES, _TREES_IF_MANY, _MANY = 300, 100, 5000
 _TREE_OPTIONS = {
     "objective": "cross_entropy",
-    "learning_rate": 0.03,
     "num_leaves": 8,
     "extra_trees": True,
     "feature_fraction": 0.2,
@@ -49,11 +48,12 @@ class Trees:
         """Return the trees in LightGBM's own text format."""
         import lightgbm
 
-        options = _TREE_OPTIONS | {
-            "seed": seed,
-            "min_data_in_leaf": int(np.clip(len(y) / 50, 3, 20)),
-        }
-        trees = lightgbm.train(options, lightgbm.Dataset(x, y, weight=weight), _TREES)
+        count = _TREES if len(y) < _MANY else _TREES_IF_MANY
+        leaf = int(np.clip(len(y) / 50, 3, 20))
+        options = {"seed": seed, "min_data_in_leaf": leaf, "learning_rate": 9 / count}
+        trees = lightgbm.train(
+            _TREE_OPTIONS | options, lightgbm.Dataset(x, y, weight=weight), count
+        )
         return {"text": np.frombuffer(trees.model_to_string().encode(), np.uint8)}
 
     def __init__(self, fitted: Arrays) -> None:

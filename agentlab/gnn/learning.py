@@ -12,6 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
+from torch_geometric.utils import softmax
 
 from agentlab.features.consensus import Indices
 from agentlab.gnn.examples import Examples
@@ -22,7 +23,9 @@ from agentlab.gnn.network import HEADS, PathGNN
 _EPOCHS, _FEWEST_UPDATES = 8, 150
 _ROUNDS, _PATIENCE = 12, 3
 _BATCH_STEPS, _READING_STEPS = 1000, 8000
-_TAUGHT_UPDATES = 120
+_MOST_BATCHES = 80
+_MOST_BLAMED, _BLAME_UPDATES = 1000, 40
+_LEAST_GAIN = 0.003  # in log loss
 
 
 @dataclass
@@ -65,17 +68,15 @@ class Teacher:
                 break
         return network.eval()
 
-    def follow_people(self, network: PathGNN, rows: Indices, blamed: Indices) -> PathGNN:
-        """Return a copy that has also learnt the steps that people blamed, by position."""
+    def follow_people(self, network: PathGNN, blamed: Indices) -> PathGNN:
+        """Return a copy that says which of a run's steps people blame, given their positions."""
         network = copy.deepcopy(network).train()
-        optimiser = _optimiser(network, 2e-3)
-        labelled = np.flatnonzero(blamed >= 0)
-        planted = self.random.permutation(np.setdiff1d(rows, labelled))[: 20 * _TAUGHT_UPDATES]
-        lessons = [self._with_faults(labelled, blamed), self._with_faults(planted, self.faults)]
-        for pair in islice(
-            zip(*map(self._endless, filter(None, lessons)), strict=True), _TAUGHT_UPDATES
-        ):
-            _update(network, optimiser, torch.stack([_fault_loss(network, b) for b in pair]).sum())
+        optimiser = _optimiser(network, 3e-3)
+        rows = self.random.permutation(np.flatnonzero(blamed >= 0))[:_MOST_BLAMED]
+        batches = self._with_faults(rows, blamed)
+        for batch in islice(self._endless(batches), max(_BLAME_UPDATES, 4 * len(batches))):
+            shares = softmax(network(batch).fault, batch["step"].batch)[batch["step"].y > 0]
+            _update(network, optimiser, -shares.clamp(1e-9).log().mean())
             if not self.ahead(0.5, 0):
                 break
         return network.eval()
@@ -89,7 +90,8 @@ class Teacher:
         """
         targets = torch.tensor(np.c_[examples.y, examples.emphasis], dtype=torch.float32)
         by_fold = [np.flatnonzero(examples.fold == fold) for fold in range(examples.folds)]
-        lessons = [self._with_targets(rows, own, targets, _BATCH_STEPS // 2) for own in by_fold]
+        steps = max(_BATCH_STEPS // 2, self.graphs.sizes()[rows].sum() // _MOST_BATCHES)
+        lessons = [self._with_targets(rows, own, targets, steps) for own in by_fold]
         tests = [self._with_targets(rows, own, targets, _READING_STEPS) for own in by_fold]
         members = [copy.deepcopy(network) for _ in by_fold]
         optimisers = [_optimiser(member, 1e-3) for member in members]
@@ -113,10 +115,11 @@ class Teacher:
             held_out = _held_out(members, tests, len(rows))
             loss = cross_entropy(held_out, *targets.T)
             waited += 1
-            if loss < least:
+            if loss < least - _LEAST_GAIN:
                 least, waited, best = float(loss), 0, (copy.deepcopy(members), held_out.numpy())
             self.report(0.4 + 0.5 * done / _ROUNDS)
-            if waited == _PATIENCE or not self.ahead(0.85, time.monotonic() - began):
+            done_well = waited == _PATIENCE or least < 5 * _LEAST_GAIN
+            if done_well or not self.ahead(0.85, time.monotonic() - began):
                 break
         return best
 

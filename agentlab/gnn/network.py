@@ -113,10 +113,15 @@ class PathGNN(nn.Module):
 
 @contextmanager
 def device() -> Iterator[torch.device]:
-    """Give a GPU if there is one. On a CPU, tensors this small are quickest on one thread."""
-    threads = torch.get_num_threads()
+    """Give a GPU if there is one, with torch set up for many small tensors.
+
+    Those are quickest on one thread each. cuDNN's LSTM would give gradients only in training.
+    """
+    before = torch.get_num_threads(), torch.backends.cudnn.enabled
     torch.set_num_threads(1)
+    torch.backends.cudnn.enabled = False
     try:
         yield torch.device("cuda" if torch.cuda.is_available() else "cpu")
     finally:
-        torch.set_num_threads(threads)
+        torch.set_num_threads(before[0])
+        torch.backends.cudnn.enabled = before[1]

@@ -1,8 +1,10 @@
 """A trained model at work on graphs."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -18,7 +20,9 @@ from agentlab.gnn.network import WIDTH, PathGNN, device
 from agentlab.gnn.saving import Trained
 from agentlab.progress import progress
 
+_T = TypeVar("_T")
 _BATCH_STEPS = 6000
+_THREADS = min(4, os.cpu_count() or 1)
 
 
 class Served:
@@ -32,6 +36,7 @@ class Served:
         self._model, self.card = model, model.about.card
         self.scales, folds = Scales(model.under("scales")), range(self.card.folds)
         self.locator = self._network("locator")
+        self.follower = self._network("follower") if self.card.blamed_steps else None
         self.members = [self._network(f"graph/{fold}") for fold in folds]
         self._baselines = {
             name: [learner(model.under(f"{name}/{fold}")) for fold in folds]
@@ -41,15 +46,16 @@ class Served:
     def predict(self, graphs: Graphs, fold: Indices) -> dict[str, NDArray[Any]]:
         """Return the calibrated ``risk``, and each learner's own log-odds."""
         odds = {name: np.zeros(len(graphs)) for name in ("graph", *BASELINES)}
-        with device() as where, torch.inference_mode():
-            for rows, some in self.batches(graphs, "Predicting"):
-                shares, batch = self.shares(fold[rows]), self.scales.batch(some, where)
-                each = {"graph": [member(batch).heads[:, 0].cpu() for member in self.members]}
-                for name, learners in self._baselines.items():
-                    x = BASELINES[name].inputs(some)
-                    each[name] = [learner(x) for learner in learners]
-                for name, values in each.items():
-                    odds[name][rows] = np.sum(shares * np.stack(values), axis=0)
+
+        def read(rows: Indices, some: Graphs, batch: Any) -> None:
+            each = {"graph": [member(batch).heads[:, 0].cpu() for member in self.members]}
+            for name, learners in self._baselines.items():
+                x = BASELINES[name].inputs(some)
+                each[name] = [learner(x) for learner in learners]
+            for name, values in each.items():
+                odds[name][rows] = np.sum(self.shares(fold[rows]) * np.stack(values), axis=0)
+
+        self.each_batch(read, graphs, "Predicting")
         odds["rules"] = rule_odds(graphs)
         blended = sum(weight * odds[name] for name, weight in self.card.weights.items())
         return {"risk": expit(blended + self.card.bias).round(5), **odds}
@@ -57,12 +63,11 @@ class Served:
     def embed(self, graphs: Graphs, fold: Indices) -> Vectors:
         """Return each graph's embedding. The members grew from one network, so theirs align."""
         vectors = np.zeros((len(self.members), len(graphs), WIDTH), np.float32)
-        with device() as where, torch.inference_mode():
-            for rows, some in self.batches(graphs, "Embedding"):
-                batch = self.scales.batch(some, where)
-                vectors[:, rows] = [
-                    member(batch).embedding.cpu().numpy() for member in self.members
-                ]
+
+        def read(rows: Indices, _: Graphs, batch: Any) -> None:
+            vectors[:, rows] = [member(batch).embedding.cpu().numpy() for member in self.members]
+
+        self.each_batch(read, graphs, "Embedding")
         vectors -= vectors.mean(axis=1, keepdims=True)
         return np.asarray(np.einsum("mg,mgw->gw", self.shares(fold), vectors), np.float32)
 
@@ -71,14 +76,19 @@ class Served:
         members = np.arange(len(self.members))[:, None]
         return np.where(fold < 0, 1 / len(members), members == fold)
 
-    def batches(
-        self, graphs: Graphs, what: str, copies: int = 1
-    ) -> Iterator[tuple[Indices, Graphs]]:
-        """Yield a few graphs at a time, with their rows."""
-        with progress(what, len(graphs), " traces") as bar:
-            for rows in alike_in_length(graphs.sizes(), _BATCH_STEPS // copies):
-                yield rows, graphs.take(rows)
-                bar.update(len(rows))
+    def each_batch(
+        self, read: Callable[[Indices, Graphs, Any], _T], graphs: Graphs, what: str
+    ) -> list[_T]:
+        """Apply a function to the rows, the graphs and the tensors of each batch, on threads."""
+
+        def work(rows: Indices) -> _T:
+            result = read(rows, some := graphs.take(rows), self.scales.batch(some, where))
+            bar.update(len(rows))
+            return result
+
+        bar = progress(what, len(graphs), " traces")
+        with bar, device() as where, ThreadPoolExecutor(_THREADS) as pool:
+            return list(pool.map(work, alike_in_length(graphs.sizes(), _BATCH_STEPS)))
 
     def _network(self, part: str) -> PathGNN:
         about = self._model.about

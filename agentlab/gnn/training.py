@@ -79,15 +79,15 @@ def train(
         teacher = Teacher(
             graphs, faults, scales, where, random, ahead, lambda at: bar.update(at - bar.n)
         )
-        lessons = np.r_[plain, copies[~apart]]
-        locator = network = teacher.pretrain(lessons, connected)
-        if (blamed >= 0).any():  # only a copy, since a blamed step gives its run's outcome away
-            locator = teacher.follow_people(network, lessons, blamed)
+        network = teacher.pretrain(np.r_[plain, copies[~apart]], connected)
+        networks = {"locator": network}
+        if (blamed >= 0).any():  # a network apart, since a blamed step gives an outcome away
+            networks["follower"] = teacher.follow_people(network, blamed)
         members, held_out = teacher.tune(network, rows, examples)
         parts, odds = _baselines(graphs.take(rows), examples, seed)
-        planted = teacher.found_first(locator, copies[apart]), int(apart.sum())
-    parts |= {f"graph/{fold}": _weights(member) for fold, member in enumerate(members)}
-    parts |= {"locator": _weights(locator), "scales": scales.arrays}
+        planted = teacher.found_first(network, copies[apart]), int(apart.sum())
+    networks |= {f"graph/{fold}": member for fold, member in enumerate(members)}
+    parts |= {name: _weights(one) for name, one in networks.items()} | {"scales": scales.arrays}
     marks = marks_of(scope.snapshot.store, examples.ids)
     parts["taught"] = {"marks": marks, "fold": examples.fold, "y": examples.y}
     card = Card(

@@ -105,7 +105,9 @@ _RANKED = f"""
         union all select trace_id, step_id, {_ODD} * share, reason, 1 from odd
         union all select trace_id, step_id, {_BLAME} * strength,
             'The model''s risk rests on this step: ' || reason || '.', 0
-        from learned where signal = 'blame'
+        from learned where signal = 'risk'
+        union all select trace_id, step_id, strength, 'It is like the steps that you blamed.', 0
+        from learned where signal = 'people'
         union all select trace_id, step_id, strength / (strength + {_RARER} * (1 - strength)),
             'This step looks out of place to the model: ' || reason || '.', (strength > 0.5)::int
         from learned where signal = 'fault'

@@ -42,7 +42,7 @@ def test_a_finding_holds_only_if_it_does_among_peers(ws):
 def test_a_finding_that_makes_the_verdict_is_not_tested_against_it(ws):
     row = ws.findings().summary(source="rule").set_index("code").loc["run.no_answer"]
     assert row["standing"] == "by rule" and np.isnan(row["p_value"])
-    with pytest.raises(al.AgentlabError, match="'label' or 'rule'"):
+    with pytest.raises(al.AgentlabError, match="'label', 'rule' or"):
         ws.findings().summary(source="labels")
 
 

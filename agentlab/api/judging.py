@@ -3,13 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import pandas as pd
 
 from agentlab import judge
 from agentlab.api.asking import Asking
-from agentlab.errors import AgentlabError
+from agentlab.api.tables import Answer
 from agentlab.judge.assessment import COLUMNS
 from agentlab.judge.checks import add_check, remove_check
 from agentlab.judge.comparison import compare_with_peers
@@ -24,11 +24,8 @@ VIEWS = {
 }
 
 
-class Findings(pd.DataFrame):
+class Findings(Answer[None]):
     """A DataFrame of findings that can also say which of them matter. A slice is a plain one."""
-
-    _internal_names_set: ClassVar[set[str]] = {*pd.DataFrame._internal_names_set, "_asked"}  # type: ignore[attr-defined]
-    _asked: "Judging | None" = None
 
     def summary(self, *, source: Source | None = None) -> pd.DataFrame:
         """Return each code's rate on failures and on successes, and its effect among peers.
@@ -47,12 +44,7 @@ class Findings(pd.DataFrame):
         --------
         >>> ws.findings().summary().query("standing == 'holds'")
         """
-        if self._asked is None:
-            raise AgentlabError("This is a copy of some findings; call findings().summary() anew.")
         return to_frame(self._asked._ask(lambda scope: judge.finding_summary(scope, source)))
-
-    def __getstate__(self) -> Any:
-        return pd.DataFrame(self).__getstate__()
 
 
 @dataclass(frozen=True, repr=False)
@@ -109,7 +101,8 @@ class Judging(Asking):
         """Return one row for each trace: its scores, ``risk`` and ``verdict``.
 
         ``risk`` and ``rule_verdict`` come from the traces alone. ``verdict`` is your label where
-        there is one. A score that the data does not allow is null.
+        there is one; a trusted model, whose estimate is ``model_risk``, fills in unknown ones.
+        A score that the data does not allow is null.
 
         Examples
         --------
@@ -126,9 +119,7 @@ class Judging(Asking):
         >>> ws.findings().query("decisive")
         >>> ws.findings().summary()
         """
-        found = Findings(to_frame(self._ask(judge.findings)))
-        found._asked = self
-        return found
+        return Findings._of(to_frame(self._ask(judge.findings)), self, None)
 
     def suspects(self) -> pd.DataFrame:
         """Return the steps to inspect in each trace, ranked, each with a reason.

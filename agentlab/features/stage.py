@@ -87,6 +87,7 @@ _UNUSED_SETTINGS = (
     "min_labelled",
     "what_if_url",
     "failure_modes",
+    *("baseline_days", "alert_points", "alert_factor", "alert_rules", "keep_days"),
 )
 
 

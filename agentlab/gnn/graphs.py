@@ -73,7 +73,8 @@ class Graphs:
             chosen, graph, _ = _rows(links.graph, graphs)
             moved = links.ends[:, chosen] + np.stack([shift[kind][graph] for kind in relation[::2]])
             edges[relation] = Edges(graph, moved, links.weight[chosen])
-        requests = TextVectors(self.requests.rows[graphs], self.requests.distinct)
+        used, text = np.unique(np.r_[0, self.requests.rows[graphs]], return_inverse=True)
+        requests = TextVectors(text[1:], self.requests.distinct[used])
         return Graphs(nodes, edges, self.words[rows["step"]], requests)
 
 

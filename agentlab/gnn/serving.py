@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
+import pyarrow as pa
 import torch
 from numpy.typing import NDArray
 from scipy.special import expit, logit
@@ -101,6 +102,11 @@ class Served:
 
 
 served = lru_cache(maxsize=2)(Served)
+
+
+def predict(model: Trained, part: tuple[Graphs, Indices]) -> pa.Table:
+    """Tabulate the predictions for some graphs and their folds. A worker can do this."""
+    return pa.table({"trace_id": part[0].ids} | served(model).predict(*part))
 
 
 def rule_odds(graphs: Graphs) -> NDArray[Any]:

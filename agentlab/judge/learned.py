@@ -1,5 +1,6 @@
 """A model's view of a workspace, and whether the workspace's own model can be trusted."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -15,6 +16,7 @@ from agentlab.gnn.card import Card, has_degraded
 from agentlab.gnn.examples import rows_of, teachable
 from agentlab.gnn.saving import Trained
 from agentlab.judge.assessment import assessment, assessment_key
+from agentlab.loaders.workers import for_job, ordered_map
 from agentlab.store.cache import Tables, fingerprint
 from agentlab.store.folder import Store
 from agentlab.store.scope import Scope
@@ -31,6 +33,7 @@ FAULTS = {
     "outdated": "it was trained with another encoder or version of agentlab",
 }
 _RECENT = 500
+_PARTITION = 50_000
 _GRAPHS: WeakKeyDictionary[Store, tuple[object, "Graphs"]] = WeakKeyDictionary()
 
 
@@ -73,10 +76,15 @@ def predictions(scope: Scope, model: Trained) -> pa.Table:
     """Return, for all traces in the order of their ids, ``risk`` and each learner's log-odds."""
 
     def compute() -> Tables:
-        from agentlab.gnn.serving import served
+        from agentlab.gnn.serving import predict
 
         graphs, fold = graphs_for(scope, model)
-        return {"risk": pa.table({"trace_id": graphs.ids} | served(model).predict(graphs, fold))}
+        cuts = np.array_split(np.arange(len(graphs)), 1 + len(graphs) // _PARTITION)
+        parts = ((graphs.take(rows), fold[rows]) for rows in cuts)
+        workers = for_job(scope.snapshot.settings.workers, large=False)
+        return {
+            "risk": pa.concat_tables(ordered_map(partial(predict, model), parts, workers=workers))
+        }
 
     return scope.snapshot.cached("predictions", _key(scope, model), compute)["risk"]
 

@@ -25,7 +25,7 @@ class Embedded(Space):
     """Each run's embedding, from a network that never saw its outcome or those of its request."""
 
     def __init__(self, scope: Scope, recipe: Recipe) -> None:
-        self.profiles, self.weights = profile(scope), recipe.weights
+        self._scope, self.profiles, self.weights = scope, profile(scope), recipe.weights
         self.size = self.profiles.traces.num_rows
         table, vectors = embeddings(scope, model_of(scope))
         self._by_text = unit(vectors[rows_of(self.profiles.traces["trace_id"], table)])

@@ -3,7 +3,7 @@
 import copy
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any
 
@@ -14,6 +14,7 @@ from scipy import sparse
 
 from agentlab.features.encoder import Vectors, unit
 from agentlab.features.vectors import TextVectors, blanked, request_encoder, request_vectors
+from agentlab.loaders.workers import for_job, ordered_map
 from agentlab.patterns.profiles import Behaviour, Profiles, profile
 from agentlab.store.scope import Scope
 
@@ -105,11 +106,13 @@ class Space:
 
     def nearest(self, centres: Vectors) -> tuple[Labels, Vectors]:
         """Return each trace's most similar centre, and the similarity."""
-        labels, similarity = np.empty(self.size, np.int64), np.empty(self.size, np.float32)
-        for rows, vectors in self.blocks():
-            likeness = vectors @ centres.T
-            labels[rows], similarity[rows] = likeness.argmax(axis=1), likeness.max(axis=1)
-        return labels, similarity
+        blocks = (vectors for _, vectors in self.blocks())
+        workers = for_job(self._scope.snapshot.settings.workers, large=False)
+        found = list(ordered_map(partial(_nearest, centres), blocks, workers=workers))
+        labels, similarity = zip(
+            (np.empty(0, np.int64), np.empty(0, np.float32)), *found, strict=True
+        )
+        return np.concatenate(labels), np.concatenate(similarity)
 
     def likeness(self, centres: Vectors, labels: Labels) -> Vectors:
         """Return each trace's similarity to the centre of its label."""
@@ -130,6 +133,11 @@ class Space:
     @cached_property
     def _encode(self) -> Callable[[list[str]], Vectors]:
         return request_encoder(self._scope)
+
+
+def _nearest(centres: Vectors, vectors: Vectors) -> tuple[Labels, Vectors]:
+    likeness = vectors @ centres.T
+    return likeness.argmax(axis=1), likeness.max(axis=1)
 
 
 def _adjusted(weights: Mapping[str, float], profiles: Profiles) -> Mapping[str, float]:

@@ -70,7 +70,7 @@ def test_fifty_labels_teach_it_what_no_rule_knows(trained):
 
 
 def test_it_fills_in_only_unknown_verdicts(copy):
-    closing = {"role": "assistant", "content": "Could you confirm your address?"}
+    closing = {"role": "assistant", "content": "Could you provide your address?"}
     asking = [(r | {"messages": [*r["messages"], closing]}, bad) for r, bad in shop(30, 500)]
     truth = load(copy, asking)
     signals = copy.signals()

@@ -9,10 +9,12 @@ import typer
 
 
 def lab(context: typer.Context) -> None:
-    """Open JupyterLab on a tour, copied into this folder. Other options go to JupyterLab."""
+    """Copy the tours into this folder, and open JupyterLab on the first, with any options given."""
     from agentlab.reports.runner import NOTEBOOKS
 
-    tour = Path("agentlab-tour.ipynb")
-    if not tour.exists():
-        shutil.copyfile(NOTEBOOKS / "tour.ipynb", tour)
-    raise typer.Exit(subprocess.call([sys.executable, "-m", "jupyterlab", tour, *context.args]))
+    for notebook in NOTEBOOKS.glob("*.ipynb"):
+        copy = Path(f"agentlab-{notebook.name}")
+        if not copy.exists():
+            shutil.copyfile(notebook, copy)
+    command = [sys.executable, "-m", "jupyterlab", "agentlab-tour.ipynb", *context.args]
+    raise typer.Exit(subprocess.call(command))

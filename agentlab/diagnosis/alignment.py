@@ -57,7 +57,7 @@ class Pair:
 
 
 def best_peers(scope: Scope, ids: pa.Table) -> dict[str, list[dict[str, Any]]]:
-    """List the peers, among a scope's runs, that are worth comparing some runs with, best first.
+    """List the peers in a scope that some runs are worth comparing with, the best first.
 
     Successes come before runs with no verdict, the same request before a similar one, a person's
     verdict before a rule's, and then the closest path.

@@ -57,7 +57,8 @@ class Viewer(anywidget.AnyWidget):  # type: ignore[misc]
     def _answer(self, name: str, /, **arguments: Any) -> Any:
         method = getattr(self, f"_answer_{name}")
         types = get_type_hints(method)
-        return method(**{key: msgspec.convert(v, types[key]) for key, v in arguments.items()})
+        checked = {k: msgspec.convert(v, types[k], str_keys=True) for k, v in arguments.items()}
+        return method(**checked)
 
     def _answer_run(self, trace_id: str) -> Json:
         return self._ask(lambda scope: _runs(scope, trace_id)[0])

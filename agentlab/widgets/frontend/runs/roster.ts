@@ -1,5 +1,5 @@
 // The runs of a list or a map: their columns, their rows, and the filters on them.
-import { useEffect, useMemo, useState } from "preact/hooks";
+import { useLayoutEffect, useMemo, useState } from "preact/hooks";
 import { maskOf, toBits, total, unpack, type Mask, type Numbers } from "../arrays";
 import { useAnswer, useApp } from "../hooks";
 import type { ListRow, Opening, PackedColumn } from "../types";
@@ -41,7 +41,7 @@ export function useRoster(opening: Opening) {
   };
   const mask = useMemo(passing, [filters]);
   const bits = useMemo(() => toBits(mask ?? new Uint8Array(count).fill(1)), [mask]);
-  useEffect(() => void ask("select", { bits }).catch(fail), [bits]);
+  useLayoutEffect(() => void ask("select", { bits }).catch(fail), [bits]);
 
   return {
     ...opening,

@@ -46,8 +46,8 @@ class Pair:
     """A step of one run beside its counterpart in the other, each by ``position``.
 
     ``state`` is ``same``; ``arguments`` (with the ``fields`` that differ); ``result``; ``status``;
-    ``words``, for other prose; ``extra`` or ``missing``, for a call that only the first or the second
-    run makes; or ``moved``, for one that the other run makes elsewhere.
+    ``words``, for other prose; ``extra`` or ``missing``, for a call that only the first or the
+    second run makes; or ``moved``, for one that the other run makes elsewhere.
     """
 
     ours: int | None

@@ -97,8 +97,7 @@ class Explorer(Browser):
 
     def _outcomes(self) -> pa.Table:
         """Keep each row's outcome until the workspace changes; a lasso cannot wait for them."""
-        state = self._ask(lambda scope: (scope.snapshot.versions, scope.snapshot.settings))
-        if state != self._judged[0]:
+        if (state := self._state()) != self._judged[0]:
             table = self._roster.aligned(self._ask(judge.outcomes).table)
             self._judged = state, table.drop_columns("trace_id")
         return self._judged[1]

@@ -1,6 +1,7 @@
 """The replay of one run."""
 
 import os
+from typing import Any
 
 from agentlab.judge.assessment import assessment
 from agentlab.store.scope import Scope
@@ -11,6 +12,8 @@ from agentlab.widgets.viewer import Ask, Viewer, packed
 
 class Replay(Viewer):
     """One run, step by step. It shows when it is the last value of a cell."""
+
+    _ready: tuple[object, Json] | None = None
 
     def __init__(self, ask: Ask, trace_id: str, compare: str | bool = False) -> None:
         def prepare(scope: Scope) -> None:
@@ -41,6 +44,17 @@ class Replay(Viewer):
 
     def __repr__(self) -> str:
         return f"<Replay of {self.trace_id}>"
+
+    def _repr_mimebundle_(self, **options: Any) -> Any:
+        # The browser is about to ask for this, and is still busy with the cell.
+        self._ready = self._state(), super()._answer_run(self.trace_id, brief=True)
+        return super()._repr_mimebundle_(**options)
+
+    def _answer_run(self, trace_id: str, brief: bool = False) -> Json:
+        ready, self._ready = self._ready, None
+        if ready and brief and trace_id == self.trace_id and ready[0] == self._state():
+            return ready[1]
+        return super()._answer_run(trace_id, brief)
 
     def _answers(self, scope: Scope) -> Json:
         check_id(scope.whole, self.trace_id)

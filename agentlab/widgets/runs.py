@@ -17,8 +17,11 @@ from agentlab.store.scope import Scope
 Json = dict[str, Any]
 
 _PREVIEW = 240
-# A run's texts share this many characters. None gets fewer than the least, or more than the most.
-_TEXT_BUDGET, _LEAST_TEXT, _MOST_TEXT = 8_000_000, 1000, 200_000
+_MOST_TEXT = 200_000
+_FEW_STEPS = 500
+# The characters that each text of a run may take, by how many steps the run has.
+_ROOM = f"greatest(1000, least({_MOST_TEXT}, 8_000_000 // size))"
+_BRIEF_ROOM = f"if(size > {_FEW_STEPS}, 60, {_ROOM})"
 _MOST_TURNS = 100
 
 
@@ -40,14 +43,13 @@ _ROWS = f"""
 """
 _ABOUT = ", risk_reason, conversation_id, user_id, agent, version, scenario, tags, peer_group"
 
-_STEPS = f"""
+_STEPS = """
     with s as (
-        select *, greatest({_LEAST_TEXT}, least({_MOST_TEXT},
-                {_TEXT_BUDGET} // count(*) over (partition by trace_id)))::int as room,
+        select *, count(*) over (partition by trace_id) as size, {room}::int as room,
             (epoch_us(start_time) - min(epoch_us(start_time)) over (partition by trace_id)) / 1000
                 as start_ms
         from steps)
-    select s.* exclude (prompt, room, start_time)
+    select s.* exclude (prompt, size, room, start_time)
         replace (left(input, room) as input, left(output, room) as output),
         p.position as parent, if(s.kind = 'tool', role, null) as role,
         nullif(greatest(length(input) - room, 0), 0) as input_cut,
@@ -109,13 +111,18 @@ def list_rows(scope: Scope, ids: Sequence[str]) -> list[Json]:
     return [rows.get(id_, {"trace_id": id_}) for id_ in ids]
 
 
-def whole_runs(scope: Scope, ids: Collection[str]) -> dict[str, Json]:
-    """Return some runs with ``steps``, ``findings``, ``suspects``, and the scope's ``turns``."""
+def whole_runs(scope: Scope, ids: Collection[str], brief: bool = False) -> dict[str, Json]:
+    """Return some runs with ``steps``, ``findings``, ``suspects``, and the scope's ``turns``.
+
+    If ``brief``, a run of many steps has only the start of each text, and is marked so.
+    """
     few = scope.among(ids_table(ids))
     found = _titled(few)
     runs = {row["trace_id"]: row for row in _rows(few, found, whole=True)}
     parts = {
-        "steps": few.query(_STEPS, roles=tool_roles(few)),
+        "steps": few.query(
+            _STEPS.format(room=_BRIEF_ROOM if brief else _ROOM), roles=tool_roles(few)
+        ),
         "findings": found,
         "suspects": judge.suspects(few),
     }
@@ -130,6 +137,7 @@ def whole_runs(scope: Scope, ids: Collection[str]) -> dict[str, Json]:
     )
     for id_, run in runs.items():
         run["turns"] = turns.get(id_, [])
+        run["brief"] = brief and len(run["steps"]) > _FEW_STEPS
         _add_timing(run["steps"])
     return runs
 

@@ -60,8 +60,12 @@ class Viewer(anywidget.AnyWidget):  # type: ignore[misc]
         checked = {k: msgspec.convert(v, types[k], str_keys=True) for k, v in arguments.items()}
         return method(**checked)
 
-    def _answer_run(self, trace_id: str) -> Json:
-        return self._ask(lambda scope: _runs(scope, trace_id)[0])
+    def _state(self) -> object:
+        """Return something that changes whenever the workspace does."""
+        return self._ask(lambda scope: (scope.snapshot.versions, scope.snapshot.settings))
+
+    def _answer_run(self, trace_id: str, brief: bool = False) -> Json:
+        return self._ask(lambda scope: _runs(scope, trace_id, brief=brief)[0])
 
     def _answer_prompts(self, trace_id: str) -> object:
         return self._ask(lambda scope: prompts(scope.among(ids_table([trace_id]))).get(trace_id))
@@ -136,8 +140,8 @@ def packed(scope: Scope, ids: Sequence[str], against: str | None = None) -> Json
     return answers
 
 
-def _runs(scope: Scope, *ids: str) -> list[Json]:
-    runs = whole_runs(scope.whole, set(ids))
+def _runs(scope: Scope, *ids: str, brief: bool = False) -> list[Json]:
+    runs = whole_runs(scope.whole, set(ids), brief)
     for id_ in set(ids) - runs.keys():
         check_id(scope.whole, id_)
     return [runs[id_] for id_ in ids]

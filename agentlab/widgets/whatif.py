@@ -68,6 +68,11 @@ def resend(scope: Scope, trial: Trial) -> Json:
     edited = [
         m | {"text": trial.edits[n]} if n in trial.edits else m for n, m in enumerate(messages)
     ]
+    for text in (trial.edits.get(n) for n, m in enumerate(messages) if m["role"] == "tools"):
+        try:
+            msgspec.json.decode(text or "[]", type=list[Json])
+        except msgspec.DecodeError as error:
+            raise AgentlabError(f"The tools must be a JSON list of objects: {error}.") from None
     body = {"model": trial.model, **as_request(edited)}
     if trial.temperature is not None:
         body["temperature"] = trial.temperature

@@ -95,6 +95,16 @@ def test_a_huge_text_is_cut_and_says_by_how_much(text_ws, ask):
     assert len(step["output"]) + step["output_cut"] == 250_003
 
 
+def test_a_long_run_comes_in_brief_first_and_never_out_of_date(text_ws, ask):
+    text_ws.load([run(calls=[("read", {}, "word " * 100)] * 300, id="long")])
+    replay = text_ws.replay("long")
+    replay._repr_mimebundle_()
+    text_ws.label({"long": "partial"})
+    first, full = (ask(replay, "run", trace_id="long", brief=brief) for brief in (True, False))
+    assert (first["verdict"], first["brief"], full["brief"]) == ("partial", True, False)
+    assert len(first["steps"][2]["output"]) < len(full["steps"][2]["output"]) == 500
+
+
 def test_pages_are_audited_and_bad_arguments_refused(shop, tmp_path):
     browser = shop.browse()
     assert browser.to_html(tmp_path / "runs.html", runs=1) == (tmp_path / "runs.html").read_text()

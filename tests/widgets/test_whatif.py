@@ -33,6 +33,8 @@ def test_a_step_is_sent_with_its_history_and_the_edits(shop, send, endpoint):
     assert (body["tools"], body["temperature"], body["model"]) == (tools, 0, "m")
     assert (reply["calls"][0]["name"], reply["input_tokens"]) == ("issue_refund", 9)
     assert files_with(shop.path, KEY) == []
+    with pytest.raises(al.AgentlabError, match="JSON list"):
+        send(trace_id="r", edits={"0": "[{"})
 
 
 def test_a_span_is_sent_with_its_recorded_prompt(shop, send, endpoint):

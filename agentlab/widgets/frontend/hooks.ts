@@ -2,8 +2,8 @@ import { createContext, type RefObject } from "preact";
 import { useContext, useEffect, useLayoutEffect, useState } from "preact/hooks";
 import type { Source } from "./types";
 
-/** `fail` shows an error over the widget. */
-export const App = createContext<Source & { fail(error: Error): void }>(null!);
+/** `fail` shows an error over the widget, or with none takes it away. */
+export const App = createContext<Source & { fail(error?: Error): void }>(null!);
 export const useApp = () => useContext(App);
 
 export interface Answer<T> {

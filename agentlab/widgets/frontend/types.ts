@@ -85,6 +85,8 @@ export interface Row extends Usage {
 export type ListRow = Row & { steps?: number };
 
 export interface Run extends Omit<Row, "findings"> {
+  /** Whether its texts are only their first words, so that it could be drawn sooner. */
+  brief: boolean;
   steps: Step[];
   findings: Finding[];
   suspects: Suspect[];
@@ -185,7 +187,7 @@ export type LabelColumn = "outcome" | "faulty_step" | "note";
 
 /** Every request that the browser can make. Each is a method `_answer_<name>` in Python. */
 export interface Requests {
-  run(_: { trace_id: string }): Run;
+  run(_: { trace_id: string; brief: boolean }): Run;
   prompts(_: { trace_id: string }): Prompts | null;
   peers(_: { trace_id: string }): Row[];
   compare(_: { trace_id: string; other: string }): Comparison;

@@ -43,8 +43,15 @@ export function byColumn(field: string, { values, labels }: Column): Colouring {
   const known = some.filter((value) => !isNaN(value)).sort();
   const trim = field === "time" ? 0 : Math.floor(known.length / 50);
   const [low, high] = [known[trim], known[known.length - 1 - trim]];
+  // Costs and durations often span orders of magnitude.
+  const scale = low > 0 && high > 10 * low ? Math.log : Number;
+  const [from, width] = [scale(low), scale(high) - scale(low) || 1];
   const code = (value: number) =>
-    clamp(Math.floor(((value - low) / (high - low || 1)) * RAMP.length), 0, RAMP.length - 1);
+    clamp(
+      Math.floor(((scale(Math.max(value, low)) - from) / width) * RAMP.length),
+      0,
+      RAMP.length - 1,
+    );
   return {
     palette: [NONE, ...RAMP],
     ends: [low, high],

@@ -232,7 +232,7 @@ function Stream({
 }) {
   const shown = tokens.slice(0, MOST_TOKENS);
   return (
-    <Part title="Token stream, darker where the model was less sure">
+    <Part title="Token stream, tinted where the model was less sure">
       <div class={`card prose stream ${playing ? "is-playing" : ""}`}>
         {shown.map(({ token, logprob }, i) => (
           <span

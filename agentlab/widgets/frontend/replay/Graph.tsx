@@ -30,15 +30,15 @@ function draw(tree: Outline, rankdir: "TB" | "LR") {
   const network = new Network().setGraph({
     rankdir,
     ranksep: 30,
-    nodesep: 18,
+    nodesep: 22,
     edgesep: 14,
     marginx: 16,
     marginy: 16,
   });
-  for (const [key, [first, ...rest]] of boxes) {
+  for (const [key, [first]] of boxes) {
     const letters = textWidth(nameOf(first), 13);
-    const extras = (rest.length ? 34 : 0) + ([first, ...rest].some(troubled) ? 20 : 0);
-    network.setNode(key, { width: Math.min(letters, 170) + 52 + extras, height: HEIGHT });
+
+    network.setNode(key, { width: Math.min(letters, 170) + 44, height: HEIGHT });
   }
   // Calls made in parallel all follow what came before them, and all lead to what comes next.
   let [before, stage]: Node[][] = [[], []];
@@ -126,12 +126,14 @@ export function Graph({ scene: { tree, current, later, select } }: { scene: Scen
               >
                 <KindIcon kind={nodes[0].step.kind} />
                 <span class="clip grow">{nameOf(nodes[0])}</span>
-                {nodes.length > 1 && <span class="badge">×{whole(nodes.length)}</span>}
-                {nodes.some(troubled) && (
-                  <span class="sign is-bad">
-                    <Icon name="warning" />
-                  </span>
-                )}
+                <span class="line notes">
+                  {nodes.length > 1 && <span class="badge">×{whole(nodes.length)}</span>}
+                  {nodes.some(troubled) && (
+                    <span class="badge is-bad">
+                      <Icon name="warning" />
+                    </span>
+                  )}
+                </span>
               </div>
             );
           })}

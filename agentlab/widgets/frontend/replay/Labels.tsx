@@ -4,6 +4,7 @@ import { useApp } from "../hooks";
 import type { LabelColumn, ListRow, Row, Run } from "../types";
 import { Button } from "../ui";
 
+const PATIENCE_MS = 5000;
 const OUTCOMES = ["success", "partial", "failure"] as const;
 
 export const LABEL_KEYS: [string, string][] = [
@@ -17,25 +18,37 @@ export const labelKeys = (verdict: (outcome: string) => unknown, note: () => unk
   n: note,
 });
 
+/** Store a label. A kernel that has been restarted never answers, which must not pass for success. */
+export function useSave() {
+  const { ask, fail } = useApp();
+  return (trace_id: string, column: LabelColumn, value: string) => {
+    const late =
+      "This label is not saved yet: the kernel has not answered. If it was restarted, run this cell again.";
+    const timer = setTimeout(() => fail(new Error(late)), PATIENCE_MS);
+    return ask("label", { trace_id, column, value })
+      .then((row) => (fail(undefined), row), fail)
+      .finally(() => clearTimeout(timer));
+  };
+}
+
 export type Labels = ReturnType<typeof useLabels>["labels"];
 
 /** A run as its labels change. What shows is what the workspace says that it has stored. */
 export function useLabels(loaded: Run, onLabel?: (row: ListRow, column: LabelColumn) => void) {
-  const { ask, fail } = useApp();
-  const [run, setRun] = useState(loaded);
+  const store = useSave();
+  const [saved, setSaved] = useState<Partial<Run>>();
+  const run = { ...loaded, ...saved };
   const [editing, setEditing] = useState(false);
   const [state, setState] = useState("");
   const save = (column: LabelColumn, value: string) => {
     setState("Saving…");
-    ask("label", { trace_id: run.trace_id, column, value }).then(
-      (row) => {
-        const { verdict, verdict_source, note, faulty_step } = row;
-        setRun({ ...loaded, verdict, verdict_source, note, faulty_step });
-        setState("Saved");
-        onLabel?.(row, column);
-      },
-      (error) => (setState("Not saved"), fail(error)),
-    );
+    store(run.trace_id, column, value).then((row) => {
+      if (!row) return setState("Not saved");
+      const { verdict, verdict_source, note, faulty_step } = row;
+      setSaved({ verdict, verdict_source, note, faulty_step });
+      setState("Saved");
+      onLabel?.(row, column);
+    });
   };
   const labels = {
     ...{ state, editing },

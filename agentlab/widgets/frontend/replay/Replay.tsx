@@ -18,6 +18,7 @@ import { WhatIf } from "./WhatIf";
 const TABS = { steps: "Steps", conversation: "Conversation", graph: "Graph", compare: "Compare" };
 type Tab = keyof typeof TABS | "whatIf";
 const STEP_MS = 1100;
+const AFTER_DRAWING_MS = 80;
 const KEYS: [string, string][] = [
   ["↓ ↑", "Next and previous step (also j, k)"],
   ["i", "Next step to inspect"],
@@ -50,9 +51,15 @@ export function Replay({ id, compare = false, opened, onLabel }: Props) {
   const [moved, setMoved] = useState<{ from: string; to: string }>();
   const trace_id = moved?.from === id ? moved.to : id;
   const [tab, setTab] = useState<Tab>(compare ? "compare" : "steps");
-  const answer = useAnswer(() => ask("run", { trace_id }), [trace_id]);
+  const answer = useAnswer(() => ask("run", { trace_id, brief: true }), [trace_id]);
+  const brief = !answer.pending && answer.value?.brief;
+  const full = useAnswer(
+    () => (brief ? ask("run", { trace_id, brief: false }) : undefined),
+    [trace_id, brief],
+    AFTER_DRAWING_MS,
+  );
   useEffect(() => setTab((tab) => (tab === "whatIf" ? "steps" : tab)), [trace_id]);
-  const run = answer.value;
+  const run = (!full.pending && full.value) || answer.value;
   if (!run) return <Waiting answer={answer} />;
   if (!run.steps.length) return <Empty>No step of this run has been recorded yet.</Empty>;
   return (
@@ -83,7 +90,7 @@ function Loaded({ tab, setTab, goTo, ...props }: LoadedProps) {
   useLayoutEffect(() => void (props.focus && root.current!.focus({ preventScroll: true })), []);
   const { run, labels } = useLabels(props.run, props.onLabel);
   const [plumbing, setPlumbing] = useState(false);
-  const tree = useMemo(() => outline(run, plumbing), [plumbing]);
+  const tree = useMemo(() => outline(run, plumbing), [run.steps, plumbing]);
   const [chosen, setChosen] = useState(() => firstToShow(run, tree));
   const current = tree.byId.get(chosen) ?? tree.steps[0];
   const place = tree.steps.indexOf(current);
@@ -129,7 +136,7 @@ function Loaded({ tab, setTab, goTo, ...props }: LoadedProps) {
   const prompts = useAnswer(
     () => (wanted.current ? ask("prompts", { trace_id: run.trace_id }) : undefined),
     [wanted.current],
-    40, // the steps are drawn first
+    AFTER_DRAWING_MS,
   );
   const ranges = prompts.value?.sent[current.key];
   const prompt = Array.isArray(ranges)
@@ -155,7 +162,7 @@ function Loaded({ tab, setTab, goTo, ...props }: LoadedProps) {
     ...(live &&
       !props.stale && {
         ...labelKeys(labels.verdict, labels.edit),
-        x: () => labels.blame(current.key),
+        x: tab !== "compare" && (() => labels.blame(current.key)),
       }),
   });
   return (

@@ -1,6 +1,7 @@
 import { useLayoutEffect, useMemo, useState } from "preact/hooks";
 import { compact, count, duration, gist, stepName, tokens, whole } from "../format";
 import { Marked } from "../text";
+import type { Step } from "../types";
 import { Button, Icon, KindIcon, useWindow } from "../ui";
 import { Rank, severity } from "./Header";
 import { endOf, type Node } from "./outline";
@@ -41,6 +42,18 @@ export function Tree({
       tokens: tokens(run) != null,
     };
   }, [tree]);
+  const [zoomed, setZoomed] = useState(false);
+  const inView = places
+    .map((place) => rows[place])
+    .filter((node) => !node.children.length && node.step.start_ms != null);
+  const [from, to] =
+    zoomed && inView.length
+      ? [
+          Math.min(...inView.map(({ step }) => step.start_ms!)),
+          Math.max(...inView.map(({ step }) => endOf(step))),
+        ]
+      : [0, tree.span];
+  const at = (ms: number) => (100 * (ms - from)) / (to - from || 1);
   const nested = tree.nodes.some((node) => node.children.length);
 
   const row = (node: Node) => {
@@ -93,12 +106,9 @@ export function Tree({
         {has.timed && (
           <span class="lane">
             {(repeats ? node.children.slice(0, 200) : [node]).map((one) => (
-              <Bar node={one} span={tree.span} />
+              <Bar step={one.step} at={at} />
             ))}
-            <i
-              class="playhead"
-              style={{ left: `${(100 * (current.step.start_ms ?? 0)) / tree.span}%` }}
-            />
+            <i class="playhead" style={{ left: `${at(current.step.start_ms ?? 0)}%` }} />
           </span>
         )}
       </div>
@@ -113,8 +123,8 @@ export function Tree({
           {has.lasts && <span class="cell">Time</span>}
           {has.timed && (
             <span class="lane axis">
-              <span>0</span>
-              <span>{duration(tree.span)}</span>
+              <span>{from && duration(from)}</span>
+              <span>{duration(to)}</span>
             </span>
           )}
         </div>
@@ -132,6 +142,11 @@ export function Tree({
               onClick={() => props.setPlumbing(!props.plumbing)}
             >
               {props.plumbing ? "Hide" : "Show"} {count(tree.plumbing, "minor step")}
+            </Button>
+          )}
+          {has.timed && rows.length > 40 && (
+            <Button look="link" onClick={() => setZoomed(!zoomed)}>
+              {zoomed ? "Show the whole time" : "Zoom time to these rows"}
             </Button>
           )}
           {has.timed && (
@@ -189,17 +204,18 @@ export const Badges = ({ node, faulty }: { node: Node; faulty: boolean }) => (
   </>
 );
 
-function Bar({ node: { step }, span }: { node: Node; span: number }) {
+/** `at` places a time, as a percentage of the lane. */
+function Bar({ step, at }: { step: Step; at(ms: number): number }) {
   if (step.start_ms == null) return null;
   const colour = step.status === "error" ? "v-failure" : `k-${step.kind}`;
   const piece = (from: number, to: number, look: string) => (
     <i
       class={`span ${colour} ${look}`}
-      style={{ left: `${(100 * from) / span}%`, width: `${(100 * (to - from)) / span}%` }}
+      style={{ left: `${at(from)}%`, width: `${at(to) - at(from)}%` }}
     />
   );
   const own = step.critical?.filter(
-    ([from, to]) => step.critical!.length === 1 || to - from > span / 300,
+    ([from, to]) => step.critical!.length === 1 || at(to) - at(from) > 0.3,
   );
   return (
     <>

@@ -35,7 +35,11 @@ export const troubled = (node: Node) =>
 export function outline(run: Run, withPlumbing: boolean): Outline {
   const findings = Map.groupBy(run.findings, (finding) => finding.step_id);
   const all = run.steps.map((step): Node => ({
-    ...{ step, key: step.step_id, children: [], depth: 0, trouble: 0 },
+    step,
+    key: step.step_id,
+    children: [],
+    depth: 0,
+    trouble: 0,
     findings: findings.get(step.step_id) ?? [],
     suspect: run.suspects.find((suspect) => suspect.step_id === step.step_id),
   }));
@@ -64,7 +68,7 @@ export function outline(run: Run, withPlumbing: boolean): Outline {
   for (const pending = folded(roots).reverse(); pending.length;) {
     const node = pending.pop()!;
     nodes.push(node);
-    if (!node.repeats) node.children = folded(node.children);
+    if (!node.repeats && node.children.length) node.children = folded(node.children);
     for (const child of node.children.toReversed())
       pending.push(Object.assign(child, { parent: node, depth: node.depth + 1 }));
   }

@@ -3,7 +3,7 @@ import { useEffect, useMemo, useState } from "preact/hooks";
 import { clamp, unpack } from "../arrays";
 import { whole } from "../format";
 import { focusOn, keys, useAnswer, useApp } from "../hooks";
-import { labelKeys, LABEL_KEYS } from "../replay/Labels";
+import { labelKeys, LABEL_KEYS, useSave } from "../replay/Labels";
 import type { LabelColumn, Opening } from "../types";
 import { Corner, Empty, LineEditor, Tabs, Waiting } from "../ui";
 import { Chosen, FactFilter, TextFilter, VerdictFilter } from "./Filters";
@@ -76,7 +76,8 @@ export const Browser = ({ queue }: { queue: boolean }) => (
 );
 
 function Runs({ opening, queued }: { opening: Opening; queued: boolean }) {
-  const { ask, fail, live } = useApp();
+  const { ask, live } = useApp();
+  const store = useSave();
   const roster = useRoster(opening);
   const [tab, setTab] = useState<"runs" | "queue">(queued && live ? "queue" : "runs");
   const [sort, setSort] = useState<Sort>({ by: "risk", descending: true });
@@ -94,10 +95,9 @@ function Runs({ opening, queued }: { opening: Opening; queued: boolean }) {
   const row = order?.[cursor] ?? -1;
   const run = roster.rows.get(row);
   const save = (column: LabelColumn, value: string) =>
-    ask("label", { trace_id: run!.trace_id, column, value }).then((saved) => {
-      roster.rows.set(row, saved);
-      roster.relabel();
-    }, fail);
+    store(run!.trace_id, column, value).then(
+      (saved) => saved && (roster.rows.set(row, saved), roster.relabel()),
+    );
   const onKey = keys({
     "ArrowDown j": () => move(1),
     "ArrowUp k": () => move(-1),

@@ -68,9 +68,8 @@ class Roster:
         """Name the columns and tags that have values."""
 
         def find(scope: Scope) -> list[str]:
-            known = ", ".join(
-                f"count({sql}) as {name}" for name, sql in COLUMNS.items() if name != "query"
-            )
+            plain = COLUMNS | {"query": "query"}
+            known = ", ".join(f"count({sql}) as {name}" for name, sql in plain.items())
             counts = _with_signals(scope, f"select {known}").to_pylist()[0]
             tags = scope.query(
                 "select unnest(map_keys(tags)) as tag from traces",

@@ -163,6 +163,9 @@ def test_a_page_states_its_sample_and_what_it_cannot_replay(shop, visit):
     expect(page.get_by_role("listitem").first).to_contain_text("包裹")
     page.get_by_role("button", name="Time (UTC)").click()
     expect(page.get_by_role("listitem").first).to_contain_text("refund")
+    for text in ("refund", "包裹", "refund"):
+        page.get_by_role("button", name="Request").click()
+        expect(page.get_by_role("listitem").first).to_contain_text(text)
     page.get_by_role("listitem").first.click()
     expect(page.locator(".opened")).to_contain_text('call ws.replay("refund-')
 

@@ -33,7 +33,7 @@ function draw(tree: Outline, rankdir: "TB" | "LR") {
     nodesep: 22,
     edgesep: 14,
     marginx: 16,
-    marginy: 16,
+    marginy: 28,
   });
   for (const [key, [first]] of boxes) {
     const letters = textWidth(nameOf(first), 13);
@@ -99,7 +99,7 @@ export function Graph({ scene: { tree, current, later, select } }: { scene: Scen
                   />
                   <path d="M0,0 -7,-3.5 -7,3.5Z" transform={head(points.slice(-2))} />
                   {weight > 1 && (
-                    <text x={middle.x + 5} y={middle.y + 4}>
+                    <text x={middle.x} y={middle.y + 4}>
                       {whole(weight)}
                     </text>
                   )}

@@ -9,14 +9,15 @@ chosen on the development half of the tasks. Intervals are 95%, and resample tas
 import argparse
 import random
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 from planting import FAULTS, World
+from scipy.special import expit
 from signals import auroc, show
 from signals_data import HALVES, half, public_runs
 
@@ -25,12 +26,16 @@ from agentlab.api.model import Model
 from agentlab.gnn import training
 from agentlab.gnn.building import Builder
 from agentlab.gnn.faults import KINDS
+from agentlab.gnn.graphs import Graphs
 from agentlab.gnn.serving import served
 from agentlab.judge.assessment import assessment
+from agentlab.judge.learned import graphs_for
+from agentlab.store.engine import query
 
 FOLDS = 5
 SETS = ("AgentDojo", "tau airline")
 _PLANTED_OF_A_TASK = 2
+_EXPLAINED = 60  # runs of a fold
 _COUNTS = (0, 20, 50, 200)
 
 
@@ -85,24 +90,23 @@ def prediction(data: Runs) -> None:
         data.ws.signals()[["trace_id", "risk"]], on="trace_id", suffixes=("", ", rules")
     )
     scores = runs.columns.drop(data.truth.columns)
-    parts = {"all": runs, "held out": runs[runs.half == HALVES[1]]}
+    halves = {"all": runs, "held out": runs[runs.half == HALVES[1]]}
     show(
         [
-            {"data": data.name, "score": s} | {n: auroc(p, s) for n, p in parts.items()}
+            {"data": data.name, "score": s} | {n: auroc(p, s) for n, p in halves.items()}
             for s in scores
         ]
     )
     bins = runs.groupby(pd.qcut(runs.risk, 5))[["risk", "failed"]].mean()
     print("served:", [data.model(fold).card.served for fold in folds])
     print(f"calibration error over fifths: {(bins.risk - bins.failed).abs().mean():.3f}")
-    ws, truth = data.load(data.messages), data.truth.copy()
-    truth["failed"] = np.random.default_rng(0).permutation(truth.failed)
-    data.label(ws, truth)
-    models = [data.train(ws, fold) for fold in folds]
-    trusted = sum(model.card.trusted for model in models)
-    print(
-        "shuffled:", auroc(truth.merge(held_out(iter(models), ws)), "risk"), f"{trusted} trusted\n"
-    )
+    ws, parts, trusted = data.load(data.messages), [], 0
+    for fold in folds:
+        truth = data.truth.assign(failed=np.random.default_rng(fold).permutation(data.truth.failed))
+        data.label(ws, truth)
+        trusted += (model := data.train(ws, fold)).card.trusted
+        parts.append(truth[truth.fold == fold].merge(model.predict(ws)))
+    print("shuffled:", auroc(pd.concat(parts), "risk"), f"{trusted} of {FOLDS} trusted\n")
 
 
 def few(data: Runs) -> None:
@@ -126,46 +130,47 @@ def few(data: Runs) -> None:
 
 
 def removal(data: Runs) -> None:
-    """Delete three steps from a run, work out its graph again, and see how far its risk moves."""
+    """Take three steps out of runs of eight or more, and see how far PathGNN's risk moves."""
     scope, rng, moves = data.ws._scope(), np.random.default_rng(0), []
     builder = Builder(scope, assessment(scope))
-    flow, real = (
-        builder.flow.sort_by([("trace_id", "ascending"), ("position", "ascending")]),
-        len(builder.runs),
-    )
     for fold in range(FOLDS):
         model, own = data.model(fold), data.ws.where(f"tags['fold'] = '{fold}' and steps >= 8")
-        ids = own.traces().trace_id
-        steps = pd.concat(
-            model.explain(i).steps for i in ids.sample(min(60, len(ids)), random_state=0)
-        )
+        ids = sorted(own.traces().trace_id.sample(frac=1, random_state=0)[:_EXPLAINED])
+        graphs, unseen = graphs_for(scope, model._trained, ids)
+        steps = pd.concat(model.explain(i).steps.sort_values("position") for i in ids)
         orders = {"gradients": steps.attribution.abs(), "attention": steps.attention}
         orders |= {f"random {n}": rng.random(len(steps)) for n in range(3)}
-        before = model.predict(own).set_index("trace_id")
+        ready = served(model._trained)
+        before = expit(ready.predict(graphs, unseen)["graph"])
         for name, order in orders.items():
-            kept = steps[
-                steps.assign(o=np.asarray(order)).groupby("trace_id").o.rank("first", False) > 3
-            ]
-            keys = pc.binary_join_element_wise(flow["trace_id"], flow["step_id"], " ")
-            rest = flow.filter(
-                pc.is_in(keys, pa.array(kept.trace_id + " " + kept.step_id, pa.string()))
-            )
-            graphs = builder.graphs(rest, pd.factorize(rest["trace_id"].to_numpy())[0])
-            graphs = graphs.take(np.arange(real, len(graphs)))
-            after = served(model._trained).predict(graphs, np.full(len(graphs), -1))
-            old = before.loc[graphs.ids.to_pylist()]
-            moved = {"pathgnn": 1 / (1 + np.exp(-after["graph"])), "risk": after["risk"]}
+            ranks = steps.assign(order=np.asarray(order)).groupby("trace_id").order
+            gone = ranks.rank(method="first", ascending=False).to_numpy() <= 3
+            usual = ready.scales.arrays["usual_step"]
+            ways = {"masked": masked(graphs, gone, usual), "deleted": only(builder, steps[~gone])}
+            after = {way: expit(ready.predict(g, unseen)["graph"]) for way, g in ways.items()}
             moves.append(
-                {"removed": name.split()[0]}
-                | {k: (old[k] - v).abs().mean() for k, v in moved.items()}
+                {"by": name.split()[0]} | {w: abs(r - before).mean() for w, r in after.items()}
             )
-    means = pd.DataFrame(moves).groupby("removed").mean()
-    print(
-        data.name,
-        means.join(means / means.loc["random"], rsuffix=" / random").round(3),
-        sep="\n",
-        end="\n\n",
-    )
+    means = pd.DataFrame(moves).groupby("by").mean()
+    ratios = (means / means.loc["random"]).add_suffix(" / random")
+    print(data.name, means.join(ratios).round(3), sep="\n", end="\n\n")
+
+
+def masked(graphs: Graphs, gone: np.ndarray, usual: np.ndarray) -> Graphs:
+    """Put a usual step of the same kind, with no words, in the place of some."""
+    steps = graphs.nodes["step"]
+    x = np.where(gone[:, None], steps.x[:, : len(usual)] @ usual, steps.x)
+    words = graphs.words.multiply(~gone[:, None]).tocsr()
+    return replace(graphs, nodes=graphs.nodes | {"step": replace(steps, x=x)}, words=words)
+
+
+def only(builder: Builder, kept: pd.DataFrame) -> Graphs:
+    """Build the graphs again from some of their steps, with every peer comparison redone."""
+    keys = pa.table({c: pa.array(kept[c], pa.string()) for c in ("trace_id", "step_id")})
+    sql = "from flow semi join keys using (trace_id, step_id) order by trace_id, position"
+    rest = query(sql, flow=builder.flow, keys=keys)
+    graphs = builder.graphs(rest, pd.factorize(rest["trace_id"].to_numpy())[0])
+    return graphs.take(np.arange(len(builder.runs), len(graphs)))
 
 
 def planted(data: Runs) -> None:

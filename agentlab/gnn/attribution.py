@@ -31,25 +31,29 @@ _NEGLIGIBLE = 0.02
 _FEW_BLAMED = 3
 _MEANINGS = pa.array([text or t.high for t in THEMES.values() for text in (t.high, t.low)])
 
-# A tool's node belongs to the steps that call it, and a source to the step that found it.
+# A tool's node belongs to the steps that call it, a source to the step that found it, and what
+# sets the whole run's calls, changes or answer apart to the steps that make them.
 _STEPS = """
-    with own as (select node, sum(attribution) as total from fields where kind = 'step' group by 1),
-    found as (select step as node, sum(attribution) as total from sources group by 1),
-    shared as (
-        select step as node, total / count(*) over (partition by node) as total from calls join (
-            select node, sum(attribution) as total from fields where kind = 'tool' group by 1
-        ) using (node)
-    ), summed as (
-        select node, sum(total) as attribution
-        from (from own union all from found union all from shared) group by 1
-    ), main as (
-        select node, arg_max(meaning, attribution) as raises,
-            arg_min(meaning, attribution) as lowers
-        from fields where kind = 'step' group by 1
+    with shares as (
+        select node, attribution, meaning from fields where kind = 'step'
+        union all select step, attribution / count(*) over (partition by node, field), meaning
+        from calls join fields using (node) where kind = 'tool'
+        union all select step, attribution, 'the sources that it found' from sources
+        union all select s.node, attribution / count(*) over (partition by trace_id, field), meaning
+        from fields f join (
+            select *, position = max(position) filter (part = 'message')
+                over (partition by trace_id) as answers from steps
+        ) s using (trace_id)
+        where case field when 'calls of the run' then s.name is not null
+            when 'changes of the run' then s.part = 'write' when 'answer of the run' then answers end
     )
-    select trace_id, step_id, position, part, name, coalesce(attribution, 0) as attribution,
-        attention, fault, if(attribution > 0, raises, lowers) as reason
-    from steps left join summed using (node) left join main using (node) order by node
+    select trace_id, step_id, position, part, name, coalesce(total, 0) as attribution,
+        attention, fault, if(total > 0, raises, lowers) as reason
+    from steps left join (
+        select node, sum(attribution) as total, arg_max(meaning, attribution) as raises,
+            arg_min(meaning, attribution) as lowers
+        from shares group by 1
+    ) using (node) order by node
 """
 _BEARING = f"""
     select trace_id, step_id, 'risk' as signal, strength, reason from (

@@ -16,7 +16,7 @@ MOST_ERROR = 0.2
 _FEWEST_TO_CHECK = 8  # of each outcome
 _FEWEST_RECENT, _TOLERATED = 30, 0.03
 _DRAWS = 300
-_CLEARLY = 0.9
+_CLEARLY = 0.975  # since each of four learners has its chance to beat the blend
 _EVENNESS = 12  # how many requests it takes for the blend to move away from equal weights
 
 

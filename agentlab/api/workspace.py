@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Mapping
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -61,22 +62,33 @@ class Workspace(Active, Checking, Retaining):
         """The settings in force."""
         return self._store.settings()
 
-    def load(self, source: Any, *, fields: Mapping[str, str] | None = None) -> LoadSummary:
+    def load(
+        self,
+        source: Any,
+        *,
+        fields: Mapping[str, str] | None = None,
+        start: str | date | None = None,
+        end: str | date | None = None,
+    ) -> LoadSummary:
         """Add traces, with personal data redacted. Loading the same ones again changes nothing.
 
         Parameters
         ----------
         source
-            A file, folder, glob, DataFrame, or iterable of dicts.
+            A file, folder, glob, DataFrame, or iterable of dicts. Or ClickHouse, as a URL or a
+            clickhouse-connect client, of which each load reads only what is new.
         fields
             For tables whose columns are not recognised: our name for each, then the table's.
+        start, end
+            For ClickHouse: the spans that began at or after ``start``, and before ``end``.
 
         Examples
         --------
         >>> ws.load("exports/*.jsonl.gz").rejected
         >>> ws.load("survey.xlsx", fields={"query": "Customer said"})
+        >>> ws.load("clickhouse://reader@localhost:8123/otel", start="2026-03-01")
         """
-        return LoadSummary(loading.load(self._store, source, fields))
+        return LoadSummary(loading.load(self._store, source, fields, start, end))
 
     def label(self, table: Any, *, fields: Mapping[str, str] | None = None) -> None:
         """Attach outcomes, scores, faulty steps or notes to traces, in place of earlier ones.

@@ -3,6 +3,7 @@
 import glob
 import itertools
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -46,6 +47,11 @@ def _files(source: Any) -> list[Path]:
     if not isinstance(source, str | os.PathLike) or not str(source).strip():
         raise AgentlabError("source holds something that is not a path; pass paths or dicts.")
     path = Path(source).expanduser()
+    if re.match(r"\s*[\w+]{2,}:/", str(source)) and not os.path.exists(path):  # noqa: PTH110
+        # It is not quoted, since it may hold a password.
+        raise AgentlabError(
+            "The only URL that can be loaded is clickhouse://..., as text by itself."
+        )
     if os.path.exists(path):  # noqa: PTH110 - Path.exists raises on a name that is too long
         matches = [path]
     elif glob.has_magic(str(path)):

@@ -10,7 +10,10 @@ from agentlab.errors import AgentlabError
 
 
 def load(
-    sources: Annotated[list[str], Argument(metavar="SOURCE...", help="Files, folders, globs, or a clickhouse:// URL.")],
+    sources: Annotated[
+        list[str],
+        Argument(metavar="SOURCE...", help="Files, folders, globs, or a clickhouse:// URL."),
+    ],
     workspace: Annotated[Path, Option("--workspace", "-w", help="Created if it is missing.")],
     field: Fields = None,
 ) -> None:

@@ -9,6 +9,7 @@ import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -53,6 +54,7 @@ class Store:
     def __init__(self, path: Path, changes: Mapping[str, Any] | None = None) -> None:
         self.path = path.expanduser().resolve()
         self.temporary = False
+        self._name = secrets.token_hex(4)
         self.cluster: str | None = None  # a scheduler that stands for ``workers``, and is not saved
         self.spans = Table(self.path / "spans", schema.SPANS)
         self.messages = Table(self.path / "messages", schema.MESSAGES)
@@ -78,7 +80,7 @@ class Store:
         self.settings()
         self.key = bytes.fromhex((self.path / "key").read_text())
         self.cache.mkdir(mode=0o700, exist_ok=True)
-        self.database = connect(spill=self.cache / f"spill-{secrets.token_hex(4)}")
+        self.database = connect(spill=self.cache / f"spill-{self._name}")
 
     @classmethod
     def make_temporary(cls, changes: Mapping[str, Any] | None = None) -> Self:
@@ -90,7 +92,7 @@ class Store:
         return store
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _on_worker, (self.path,)
+        return _on_worker, (self.path, self._name)
 
     def settings(self) -> Settings:
         """Read the settings afresh, so that an edit to the file counts at once."""
@@ -192,7 +194,9 @@ class Store:
             )
 
 
-def _on_worker(path: Path) -> Store:
+@lru_cache(maxsize=1)
+def _on_worker(path: Path, name: str) -> Store:
+    """Open a store once for all the tasks that one sender's store of this name gives a worker."""
     if not is_workspace(path):
         raise AgentlabError(
             f"A worker has no workspace at {path}; keep it in a folder that every worker sees "

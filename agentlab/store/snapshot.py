@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from agentlab.loaders.workers import for_job, ordered_map
 from agentlab.progress import progress
+from agentlab.schema import MESSAGES
 from agentlab.store.assembly import assemble
 from agentlab.store.cache import REDONE, Cache, Layers, Tables, fingerprint, read_tables
 from agentlab.store.delta import ALL_ROWS
@@ -124,11 +125,7 @@ class Snapshot:
 
     def messages_of(self, steps: pa.Table) -> pa.Table:
         """Fetch the messages in the prompts of some steps."""
-        return self.stored(
-            "select * exclude (seq) from stored_messages "
-            "where message_id in (select unnest(prompt) from steps)",
-            steps=steps.select(["prompt"]),
-        )
+        return self.store.message_ids.rows(pc.list_flatten(steps["prompt"]), MESSAGES.names)
 
     def _assemble(self, chunk: Chunk) -> Tables:
         sql = "from stored_spans semi join ids using (trace_id)"

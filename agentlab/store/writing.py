@@ -149,9 +149,7 @@ def _sort(snapshot: Snapshot, group: list[Batch], spans: pa.Table) -> pa.Table:
             "in_run": in_run,
         }
     )
-    columns = [*_STEP, "digest"]
-    stored = snapshot.store.trace_ids.rows(pc.unique(rows["trace_id"]), columns)
-    known = pa.concat_tables([rows.select(columns)[:0], *stored])
+    known = snapshot.store.trace_ids.rows(rows["trace_id"], [*_STEP, "digest"])
     steps = pa.concat_tables([known.select(_STEP), rows.select(_STEP)])
     repeats = len(steps.group_by(_STEP, use_threads=False).aggregate([])) < len(steps)
     if repeats or pc.any(in_run).as_py():

@@ -179,7 +179,7 @@ def _span(row: tuple[str, str, str]) -> Span:
 
 def _dotted(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     """A JSON column nests names at their dots, and repeats one that is also the start of others."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in pairs:
         if type(value) is dict:
             flat |= {f"{key}.{inner}": item for inner, item in value.items()}

@@ -8,6 +8,7 @@ OWN = Dialect(
     "agentlab",
     {field: f"agentlab.{field}" for field in FIELDS},
     kinds={kind: kind for kind in KINDS},
+    ignored=("agentlab.draw",),  # capture samples by it
 )
 
 GENERAL = Dialect(

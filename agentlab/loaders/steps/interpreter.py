@@ -11,7 +11,13 @@ from agentlab.loaders.model import DROPPED, MALFORMED, Row, Span
 from agentlab.loaders.records import digest, first, flattened
 from agentlab.loaders.steps.context import Context
 from agentlab.loaders.steps.failures import set_status
-from agentlab.loaders.steps.llm import DETAIL_EVENTS, PROMPT_EVENTS, REPLY_EVENT, read_llm
+from agentlab.loaders.steps.llm import (
+    DETAIL_EVENTS,
+    PROMPT_EVENTS,
+    REPLY_EVENT,
+    read_llm,
+    token_stream,
+)
 from agentlab.loaders.steps.wrappers import read_wrapper
 from agentlab.loaders.text import as_text, parsed
 from agentlab.loaders.tools import arguments, read_sources, set_result
@@ -61,6 +67,8 @@ class Interpreter:
                 read_llm(row, span, fields, self._histories)
                 return
             fields.input, fields.output = given, made
+            if fields.token_stream is not None:
+                row.token_stream = token_stream(fields.token_stream)
             if fields.documents is not None:
                 row.sources = read_sources(fields.documents)
             if row.kind == "tool":

@@ -252,9 +252,9 @@ def token_stream(logprobs: Any) -> list[tuple[str | None, float | None]] | None:
 
 def _token(entry: Any) -> tuple[str | None, float | None]:
     if type(entry) is dict:
-        return as_text(entry.get("token")), number(entry.get("logprob"))
-    if type(entry) in (list, tuple):
-        return as_text(entry[0]), number(entry[1])
+        entry = entry.get("token"), entry.get("logprob")
+    if type(entry) in (list, tuple):  # redaction leaves a token empty, which is not unknown
+        return entry[0] if entry[0] == "" else as_text(entry[0]), number(entry[1])
     return (entry, None) if type(entry) is str else (None, number(entry))
 
 

@@ -1,7 +1,7 @@
 """Metrics, investigations and alerts."""
 
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from typing import TYPE_CHECKING, Any, cast
 
 import pandas as pd
@@ -12,11 +12,12 @@ from agentlab.diagnosis.measures import metric_named
 from agentlab.diagnosis.metrics import capabilities, daily_totals, metrics
 from agentlab.errors import AgentlabError
 from agentlab.judge.verdicts import Source
-from agentlab.store.filters import Filter
+from agentlab.store.filters import Filter, instant
 from agentlab.store.retention import expire
 from agentlab.store.scope import Scope
 
 if TYPE_CHECKING:
+    from agentlab.api.alerts import Alerts
     from agentlab.api.causes import Causes, Drivers
     from agentlab.api.selection import Selection
 
@@ -130,7 +131,7 @@ class Monitoring(Asking):
             )
 
         def ask(scope: Scope) -> Any:
-            other = None if baseline is None else _beside(scope, baseline._filter)
+            other = None if baseline is None else scope.beside(baseline._filter)
             return root_cause(scope, known, other)
 
         found = self._ask(ask)
@@ -150,6 +151,37 @@ class Monitoring(Asking):
         known = metric_named(metric)
         splits = self._ask(lambda scope: split_runs(scope, known))
         return Drivers(**vars(splits), _selection=cast("Selection", self))
+
+    def alerts(
+        self, *, since: str | date | datetime | None = None, watch: Sequence[str] | None = None
+    ) -> "Alerts":
+        """Return one alert for each thing that went wrong among these runs, gravest first.
+
+        Each moment is judged against the days before it, so the runs must include those.
+
+        Parameters
+        ----------
+        since
+            Leave out the alerts that had ended by then.
+        watch
+            Only some of "failure_rate", "reach", "error_rate", "cost", "latency", "tokens",
+            "tool_use", "findings", "signals", "patterns", "leaks" and "rules".
+
+        Examples
+        --------
+        >>> alerts = ws.alerts()
+        >>> ws.replay(alerts.examples[0][0])
+        """
+        from agentlab.api.alerts import Alerts
+        from agentlab.diagnosis.alerts.merging import find_alerts
+        from agentlab.diagnosis.alerts.watches import WATCHED
+
+        names = WATCHED if watch is None else [watch] if isinstance(watch, str) else list(watch)
+        for name in set(names) - set(WATCHED):
+            raise AgentlabError(f"watch cannot hold {name!r}; use {', '.join(WATCHED)}.")
+        start = instant("since", since)
+        raised = self._ask(lambda scope: find_alerts(scope, names, start))
+        return Alerts._of(raised.table.copy(), self, raised)
 
 
 class Retaining(Asking):
@@ -178,13 +210,8 @@ class Retaining(Asking):
         old = Filter().between(None, datetime.now(UTC).date() - timedelta(days))
 
         def replace_by_totals(scope: Scope) -> int:
-            doomed = _beside(scope, old)
+            doomed = scope.beside(old)
             return expire(doomed, daily_totals(doomed)) if doomed.count() else 0
 
         with self._store.writing():
             return self._ask(replace_by_totals)
-
-
-def _beside(scope: Scope, other: Filter) -> Scope:
-    """Return other traces of the same snapshot."""
-    return Scope(scope.snapshot, other, scope.views, scope.whole)

@@ -19,7 +19,7 @@ app = typer.Typer(
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(lab.lab)
 for command in (
     *(reports.demo, traces.load, reports.report, train.train),
-    *(alerts.alerts, receive.receive, traces.forget),
+    *(alerts.alerts, receive.receive, traces.forget, alerts.expire),
 ):
     app.command()(command)
 

@@ -87,7 +87,7 @@ def metrics(
     """Return the COLUMNS for each combination of the keys, after those keys and ``period``."""
     keys = dict(_key(scope, name) for name in by)
     if every is not None:
-        keys["period"] = f"time_bucket({_length(every)}, start_time)"
+        keys["period"] = f"time_bucket({period_length(every)}, start_time)"
     places = [f"k{place}" for place in range(len(keys))]
     keyed = dict(zip(places, keys.values(), strict=True))
     totals = stored_totals(scope.snapshot)
@@ -149,7 +149,8 @@ def _key(scope: Scope, name: str) -> tuple[str, str]:
     return name, name
 
 
-def _length(every: str | timedelta) -> str:
+def period_length(every: str | timedelta) -> str:
+    """Spell the length of a period in SQL."""
     seconds = int(every.total_seconds()) if isinstance(every, timedelta) else 0
     text = f"{seconds // 60}min" if seconds else re.sub("M$", "mo", str(every)).lower()
     for unit, short in _UNITS.items():

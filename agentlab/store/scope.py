@@ -49,7 +49,11 @@ class Scope:
 
     def among(self, ids: pa.Table) -> "Scope":
         """Return the scope of the traces in a table's ``trace_id`` column."""
-        return Scope(self.snapshot, Filter(ids=ids.select(["trace_id"])), self.views, self.whole)
+        return self.beside(Filter(ids=ids.select(["trace_id"])))
+
+    def beside(self, filter: Filter) -> "Scope":
+        """Return the scope of another filter on the same snapshot."""
+        return Scope(self.snapshot, filter, self.views, self.whole)
 
     def query(self, sql: str, /, **tables: Any) -> pa.Table:
         """Run SQL over these traces, and over any tables given by keyword.

@@ -30,7 +30,9 @@ def by_call(scope: Scope, runs: Runs) -> tuple[Runs, dict[str, Floats]]:
     calls = calls.query("row >= 0 and code >= 0").sort_values(["row", "code"])
     rows = runs.take(calls.row.to_numpy())
     dimensions = tuple(
-        replace(d, codes=calls.code.to_numpy(), holds=None, given=True) if d.kind == "tool" else d
+        replace(d, kind="call", codes=calls.code.to_numpy(), holds=None, given=True)
+        if d.kind == "tool"
+        else d
         for d in rows.dimensions
     )
     values = {name: calls[name].to_numpy(float) for name in ("latency", "error_rate")}

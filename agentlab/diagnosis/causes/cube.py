@@ -69,7 +69,8 @@ def cube_of(dimensions: tuple[Dimension, ...], columns: Floats, edges: Indices) 
         for b, other in enumerate(dimensions):
             width = len(other.values)
             if (
-                other.holds is None
+                size * width
+                and other.holds is None
                 and (b < a or one.holds is not None)
                 and (size * width <= _MOST_PAIRS)
             ):

@@ -20,21 +20,21 @@ class Explanation:
     window: Window
 
 
-def explain(runs: Runs, question: Question) -> Explanation | None:
+def explain(runs: Runs, question: Question, most: int = 12, mix: bool = True) -> Explanation | None:
     """Find shifts in the mix, then changes in slices that those do not account for."""
     split, count = question.split, len(runs)
     if split is None:
-        overall = search(runs.bare(), question, 1)
+        overall = search(runs.bare(), question, 1) if mix else []
         # The mix always varies with the hour.
         day = min(DAY, (runs.time[-1] - runs.time[0]) / 4)
         window = _window(runs, overall) if overall and np.ptp(overall[0].runs.time) > day else None
     else:
         window = Window(0, split, count)
     mixes = mix_shifts(runs, question, window) if window else []
-    if split is not None and not np.max(runs.time[:split]) <= runs.time[split]:
+    if not runs.in_sequence(split):
         mixes = [(replace(cause, start=np.nan), moved) for cause, moved in mixes]
     strata = tuple(runs.within(cause.terms).astype(np.int32) for cause, _ in mixes)
-    rates = _distinct(search(replace(runs, strata=runs.strata + strata), question))
+    rates = _distinct(search(replace(runs, strata=runs.strata + strata), question, most))
     if not (mixes or rates):
         return None
     if split is None or window is None:
@@ -56,13 +56,7 @@ def without_labels(runs: Runs, known: slice) -> Runs:
         means = np.bincount(codes, values) / np.maximum(np.bincount(codes), 1)
         return bool(np.var(means[codes]) > _TELLTALE * values.var() > 0)
 
-    dimensions = (
-        replace(d, values=[], codes=np.zeros_like(d.codes))
-        if d.kind == "tag" and restates(d)
-        else d
-        for d in runs.dimensions
-    )
-    return replace(runs, dimensions=tuple(dimensions))
+    return runs.without(lambda d: d.kind == "tag" and len(values) > 0 and restates(d))
 
 
 def _window(runs: Runs, causes: list[Cause]) -> Window:
@@ -87,7 +81,7 @@ def _distinct(causes: list[Cause]) -> list[Cause]:
                     earlier,
                     end=max(earlier.end, cause.end),
                     p_value=min(earlier.p_value, cause.p_value),
-                    runs=earlier.runs + later,
+                    runs=replace(earlier.runs, strata=()) + later,
                 )
                 break
         else:

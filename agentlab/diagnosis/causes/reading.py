@@ -84,7 +84,7 @@ def condition_of(runs: Runs, terms: Slice) -> str:
 
 
 def _dimensions(scope: Scope, table: pa.Table) -> tuple[Dimension, ...]:
-    found = [_single(name, "field", table[name]) for name in FIELDS]
+    found = [_single(name, "field", *_encoded(table[name])) for name in FIELDS]
     found += sorted(_tags(table["tags"]), key=lambda tag: tag.name)
     recorded = scope.snapshot.cached("step dimensions", None, lambda: _of_steps(scope))
     for kind in ("system_prompt", "model"):
@@ -125,15 +125,14 @@ def _of_steps(scope: Scope) -> Tables:
     }
 
 
-def _encoded(column: pa.ChunkedArray | pa.Array) -> tuple[pa.Array, Codes]:
+def _encoded(column: pa.ChunkedArray) -> tuple[pa.Array, Codes]:
     """Return the distinct texts and each row's place among them. A null comes after the last."""
-    coded = pa.chunked_array([column]).dictionary_encode().combine_chunks()
+    coded = column.dictionary_encode().combine_chunks()
     return coded.dictionary, coded.indices.fill_null(len(coded.dictionary)).to_numpy()
 
 
-def _single(name: str, kind: Kind, column: pa.ChunkedArray | pa.Array) -> Dimension:
+def _single(name: str, kind: Kind, texts: pa.Array, codes: Codes) -> Dimension:
     """Keep the commonest values, in alphabetical order, or none if most values are one-offs."""
-    texts, codes = _encoded(column)
     counts = np.bincount(codes, minlength=len(texts) + 1)[:-1]
     distinct = np.count_nonzero(counts)
     common = np.argsort(-counts, kind="stable")[: min(distinct, _MOST_VALUES)]
@@ -150,7 +149,7 @@ def _several(kind: Kind, column: pa.ChunkedArray) -> Dimension:
     lists, codes = _encoded(column)
     items = pc.split_pattern(lists, PATH_SEPARATOR)
     if pc.max(pc.list_value_length(items)).as_py() in (None, 1) and kind != "tool":
-        return _single(kind, kind, column)
+        return _single(kind, kind, lists, codes)
     names, owners = pc.list_flatten(items), pc.list_parent_indices(items).to_numpy()
     counts = pd.Series(np.bincount(codes)[owners]).groupby(names.to_pandas()).sum()
     values = sorted(counts.drop("", errors="ignore").nlargest(_MOST_VALUES).index)
@@ -171,8 +170,7 @@ def _tags(tags: pa.ChunkedArray) -> Iterator[Dimension]:
             continue
         these, column = np.flatnonzero(key_codes == key), np.full(len(tags), len(texts), np.int32)
         column[owners[these]] = text_codes[these]
-        coded = pa.DictionaryArray.from_arrays(column, texts, mask=column == len(texts))
-        tag = _single(name, "tag", coded)
+        tag = _single(name, "tag", texts, column)
         if _groups_runs(tag) and tag.codes.min() < tag.codes.max():
             yield tag
             if (kept := kept + 1) == _MOST_TAGS:

@@ -1,6 +1,6 @@
 """Runs as arrays: when each began, what it stands for, and the slices that it belongs to."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
@@ -14,7 +14,7 @@ Mask = NDArray[np.bool_]
 #: The places of a dimension and of one of its values. A slice has none, one or two such terms.
 Term = tuple[int, int]
 Slice = tuple[Term, ...]
-Kind = Literal["field", "tag", "system_prompt", "model", "tool"]
+Kind = Literal["field", "tag", "system_prompt", "model", "tool", "call"]
 
 DAY = 86_400
 
@@ -91,6 +91,19 @@ class Runs:
     def bare(self) -> Self:
         """Drop the dimensions, to study the traffic as a whole."""
         return replace(self, dimensions=())
+
+    def without(self, unwanted: Callable[[Dimension], bool]) -> Self:
+        """Empty some dimensions. They keep their places, so that slices keep their meaning."""
+        blank = np.zeros(len(self), np.int32)
+        dimensions = (
+            replace(d, values=[], codes=blank, holds=None, given=False) if unwanted(d) else d
+            for d in self.dimensions
+        )
+        return replace(self, dimensions=tuple(dimensions))
+
+    def in_sequence(self, split: int | None) -> bool:
+        """Tell whether the rows before a split all began before those after it."""
+        return split is None or bool(np.max(self.time[:split]) <= self.time[split])
 
     def within(self, terms: Slice) -> Mask:
         """Mark the runs of a slice."""

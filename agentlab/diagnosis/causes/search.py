@@ -15,10 +15,9 @@ from scipy import special
 
 from agentlab.diagnosis.causes import statistics as st
 from agentlab.diagnosis.causes.cube import Cube, count_slices, cube_of
-from agentlab.diagnosis.causes.runs import Indices, Runs, Slice
+from agentlab.diagnosis.causes.runs import Floats, Indices, Runs, Slice
 from agentlab.diagnosis.causes.series import FEW, LEAP, Question, Series, Window
 
-_MOST_CAUSES = 12
 _TRIED = 8  # candidates at each stage
 _CELLS = 400_000  # slices times periods
 _PERIODS = 240
@@ -68,7 +67,7 @@ class _Lead(NamedTuple):
     tests: float  # how many like it were tried
 
 
-def search(runs: Runs, question: Question, most: int = _MOST_CAUSES) -> list[Cause]:
+def search(runs: Runs, question: Question, most: int) -> list[Cause]:
     """Return the causes of change among runs that all have a value."""
     causes: list[Cause] = []
     parts = [runs]
@@ -84,6 +83,7 @@ def search(runs: Runs, question: Question, most: int = _MOST_CAUSES) -> list[Cau
             # A change in most of the traffic is the new normal, within which more can go wrong.
             if question.split is None and 2 * len(rows) > rows[-1] - rows[0]:
                 parts.append(cause.runs)
+            runs = replace(runs, strata=(*runs.strata, runs.within(cause.terms).astype(np.int32)))
             parts.append(runs.take(np.delete(np.arange(len(runs)), rows)))
     return causes
 
@@ -104,7 +104,7 @@ def _find(series: Series) -> tuple[Cause, Indices] | None:
     for _ in range(2 if moving else 1):
         ranked = _ranked(series, terms, window, doubt, None if moving else cube)
         tried = window
-        for candidate in ranked[:_TRIED]:
+        for candidate in [*ranked[:_TRIED], terms]:
             dated = series.dated(candidate, window) if moving else window
             own = series.test(*series.sides(candidate, dated)[:2])[0]
             if st.tail(own, lead.tests) < level or own > 0.6 * gain:
@@ -134,8 +134,7 @@ def _cause(
     expected = usual * np.exp(shift) if question.metric.skewed else np.clip(usual + shift, 0, 1)
     start = runs.time[window.start]
     if question.split is not None:
-        follows = np.max(runs.time[: question.split]) <= start
-        start = runs.time[series.dated(terms, window).start] if follows else np.nan
+        start = runs.time[series.dated(terms, window).start] if series.sequential else np.nan
     end = runs.time[window.end] if window.end < len(runs) else np.inf
     kind: Literal["new", "rate"] = "new" if new else "rate"
     return Cause(
@@ -149,7 +148,7 @@ def _edges(series: Series) -> Indices:
     if split is not None:
         return np.array([0, split, count])
     most = np.clip(_CELLS // count_slices(series.runs.dimensions), 12, _PERIODS)
-    periods = int(np.clip(count // 20, 4, most))
+    periods = int(np.clip(count // 30, 4, most))
     recent = count / periods / 2 ** np.arange(1, 10)
     cuts = np.r_[np.linspace(0, count, periods + 1), count - recent[recent >= FEW]]
     return np.unique(cuts.astype(np.intp))
@@ -168,30 +167,40 @@ def _windows(series: Series, edges: Indices) -> NDArray[np.intp]:
     return np.array([base, start, end])
 
 
+def _candidates(
+    series: Series, cube: Cube, windows: NDArray[np.intp]
+) -> tuple[Indices, Indices, Floats]:
+    """Return the slices and windows that show some rise, and the evidence for each."""
+    base, start, end = windows
+    sums = np.zeros((3, cube.sums.shape[2] + 1, cube.sums.shape[1]))
+    np.cumsum(cube.sums.transpose(0, 2, 1), axis=1, out=sums[:, 1:])
+    # The full test is dear, so it is kept for what is two standard errors up, or has no past.
+    rough = sums[:2].astype(np.float32)
+    mass, total = rough[:, end] - rough[:, start]
+    past, past_total = rough[:, start] - rough[:, base]
+    noise = 4 * st.ratio(sums[2, -1], sums[0, -1]).astype(np.float32)
+    both, gap = mass * past, total * past - past_total * mass
+    up = (gap > series.question.least * both) & (gap * gap > noise * both * (mass + past))
+    # What a slice's past would hold had its share been the same. A new one borrows that much.
+    owed = (mass * (past[:, :1] / mass[:, :1]) - LEAP * past) * ~cube.tools
+    span, place = np.nonzero(up | ((owed > FEW) & (total * past[:, :1] > past_total[:, :1] * mass)))
+    kin = cube.parents[place].T
+    sizes = np.where(past[span, kin] >= FEW, past[span, kin], np.inf)
+    parent = np.where(np.isfinite(sizes.min(0)), kin[sizes.argmin(0), np.arange(len(span))], 0)
+    after, before, lent = (
+        sums[:, last[span], of] - sums[:, first[span], of]
+        for first, last, of in ((start, end, place), (base, start, place), (base, start, parent))
+    )
+    before += lent * np.clip(st.ratio(owed[span, place], lent[0]), 0, 1)
+    return place, span, st.evidence(before, after, series.left.max(), series.floor)
+
+
 def _scan(series: Series, cube: Cube, edges: Indices) -> Iterator[_Lead]:
     """Yield the slices whose best periods stand out most, as if all runs were independent."""
-    base, start, end = windows = _windows(series, edges)
-    sums = np.zeros((3, cube.sums.shape[1], len(edges)))
-    np.cumsum(cube.sums, axis=2, out=sums[..., 1:])
-    mass, total = (each[:, end] - each[:, start] for each in sums[:2])
-    past, past_total = (each[:, start] - each[:, base] for each in sums[:2])
-    # What a slice's past would hold had its share been the same. A new one borrows that much.
-    owed = np.maximum(0, mass * (past[0] / mass[0]) - LEAP * past) * ~cube.tools[:, None]
-    # The full test is dear, so it is kept for what is two standard errors up, or has no past.
-    rise = st.ratio(total, mass) - st.ratio(past_total, past)
-    noise = st.ratio(sums[2, :, -1:], sums[0, :, -1:])
-    up = (rise > series.question.least) & (rise**2 * mass * past > 4 * noise * (mass + past))
-    place, span = np.nonzero(up | (owed > 0) & (mass >= 1))
-    after = sums[:, place, end[span]] - sums[:, place, start[span]]
-    before = sums[:, place, start[span]] - sums[:, place, base[span]]
-    kin = cube.parents[place].T
-    sizes = np.where(past[kin, span] >= FEW, past[kin, span], np.inf)
-    parent = np.where(np.isfinite(sizes.min(axis=0)), kin[sizes.argmin(0), np.arange(len(span))], 0)
-    lent = sums[:, parent, start[span]] - sums[:, parent, base[span]]
-    before += lent * np.minimum(1, st.ratio(owed[place, span], lent[0]))
-    gain = st.evidence(before, after, series.left.max(), series.floor)
+    windows = _windows(series, edges)
+    place, span, gain = _candidates(series, cube, windows)
     # Half of the chance of a false alarm goes to changes that last, of which there are fewer.
-    lasting = end == len(edges) - 1
+    lasting = windows[2] == len(edges) - 1
     periods = np.where(lasting, lasting.sum(), (~lasting).sum()) * 2 / _PERIODS_A_TEST
     tests = 3 * cube.rivals[place] * np.maximum(1, periods[span])
     chance = special.log_ndtr(-np.sqrt(2 * np.maximum(gain, 0))) + np.log(tests)
@@ -240,7 +249,10 @@ def _ranked(
     fit = here + np.maximum(0, elsewhere - 3) - np.log(cube.rivals)
     fit[~(apart & (rises[0] > 2 * rises[1]) & (here > 0))] = -np.inf
     # A tool that is suddenly called more is a symptom, such as a fallback, and not the place.
-    fit[cube.tools & (steady - 1.5 * past > 2 * steady / np.sqrt(mass + 1))] = -np.inf
+    symptom = cube.tools & (steady - 1.5 * past > 2 * steady / np.sqrt(mass + 1))
+    # Still, a new tool says more than "all runs" does.
+    fresh = symptom & (past == 0) & (cube.parents[:, 0] == 0) & (fit > fit[0] + FEW)
+    fit = np.where(fresh, fit[0] + 1 - 1 / np.abs(fit), np.where(symptom, -np.inf, fit))
     order = np.argsort(-fit, kind="stable")[: 3 * _TRIED]
     return [cube.terms(place) for place in order if np.isfinite(fit[place])]
 
@@ -263,7 +275,8 @@ def _synonyms(runs: Runs, terms: Slice, window: Window, ranked: list[Slice]) -> 
 
     def place(each: Slice) -> tuple[object, ...]:
         new = not runs.within(each)[window.base : window.start].any()
-        return not (each and new) if not terms else acts(each), len(each), each
+        calls = any(runs.dimensions[d].kind == "call" for d, _ in each)
+        return not calls, not (each and new) if not terms else acts(each), len(each), each
 
     names = {terms, *filter(alike, ranked)}
     return sorted((n for n in names if not any(m and set(m) < set(n) for m in names)), key=place)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,9 @@ LEAP = 5
 
 _OUTLIER = 4  # standard deviations
 _RECOVERY = 7.0  # the least log-likelihood ratio for saying that a change has ended
+_AT_RELEASE = (
+    5.0  # the log-odds that trouble in a new slice began with it, and not at one later run
+)
 _WORK = ("scenario", "agent")
 
 
@@ -61,8 +65,9 @@ class Series:
     def __init__(self, runs: Runs, question: Question) -> None:
         self.runs, self.question = runs, question
         self.binary = question.metric.unit == "share"
+        self.sequential = runs.in_sequence(question.split)
         self.floor = 1e-9 if self.binary else 1e-4
-        self.score = _scores(runs.value, question)
+        self.score = scores_of(runs.value, question.metric, question.sign)
         self.mass = runs.weight / st.sampling(self.score - self.score.mean(), runs.weight)
         self.expected, self.left = self.fitted(slice(question.split))
 
@@ -84,10 +89,7 @@ class Series:
     @cached_property
     def earliest(self) -> int:
         """The first row at which a change can begin."""
-        time = self.runs.time
-        if self.question.split is not None:
-            return self.question.split
-        return max(FEW, min(len(time) // 10, int(np.searchsorted(time, time[0] + 2 * DAY))))
+        return _settled(self.runs) if self.question.split is None else self.question.split
 
     def sides(self, terms: Slice, window: Window) -> tuple[Indices, Indices, bool]:
         """Return a slice's rows before and in a window, and whether the slice is new.
@@ -98,7 +100,7 @@ class Series:
         inside = self.runs.within(terms)
         before, after = np.flatnonzero(inside[base:start]), np.flatnonzero(inside[start:end])
         new = len(before) < min(FEW, len(after) * (start - base) / (end - start) / LEAP)
-        if new and all(self.runs.dimensions[d].holds is None for d, _ in terms):
+        if new:
             wider = [(), *((term,) for term in terms)]
             pasts = [np.flatnonzero(self.runs.within(each)[base:start]) for each in wider]
             before = min((rows for rows in pasts if len(rows) >= FEW), key=len, default=pasts[0])
@@ -116,11 +118,34 @@ class Series:
         units = [st.sampling(*side) for side in sides]
         unit = np.average(units, weights=[1 / side[0] for side in sums])
         gain = st.evidence(sums[0], sums[1], self.left[both].max() - mean, self.floor) / unit
+        if np.ptp(weight) > 0:
+            gain = min(gain, self._as_sampled(before, after))
         groups = (self.runs.conversation, self.runs.request)
         doubts = [st.clustering(each, self.left, before, after) for each in groups]
-        if not np.isnan(self.runs.time[before]).any():
-            doubts.append(st.wandering(sides[0][0], sides[0][1] / units[0], len(after)))
-        return float(gain / max(doubts)), max(doubts)
+        doubt = max(*doubts, self._wandering(before, after))
+        return float(gain / doubt), doubt
+
+    def _as_sampled(self, before: Indices, after: Indices) -> float:
+        """Weigh rows against the sampling of their time: where few successes are kept, a string
+        of failures is no surprise."""
+        weight, near = self.runs.weight, slice(max(0, after[0] - 500), after[-1] + 500)
+        usual = np.average(self.left[before], weights=weight[before])
+        variance = np.average((self.left[before] - usual) ** 2, weights=weight[before])
+        variance *= weight[near].mean() * st.sampling(self.left[near], weight[near])
+        scores = weight[after] * (self.left[after] - usual)
+        seen = st.moments(scores, np.ones(len(after))).sum(axis=0)
+        known = np.array([1, 0, variance]) * 1e9
+        return float(st.evidence(known, seen, scores.max(), self.floor * weight.mean() ** 2))
+
+    def _wandering(self, before: Indices, after: Indices) -> float:
+        """Return how much more than chance a slice, or the traffic around it, moves over time."""
+        if not self.sequential:
+            return 1.0
+        own = st.wandering([(self.left[rows], self.mass[rows]) for rows in (before, after)])
+        cuts = [0, after[0], after[-1] + 1, len(self.runs)]
+        parts = [(self.left[a:b], self.mass[a:b]) for a, b in pairwise(cuts)]
+        around = st.wandering([np.c_[parts[0], parts[2]], parts[1]])
+        return max(own, 1 + (around - 1) * len(after) / len(parts[1][0]))
 
     def dated(self, terms: Slice, window: Window) -> Window:
         """Move a window's ends to the runs at which a slice changed, and changed back."""
@@ -132,12 +157,12 @@ class Series:
             return window
         own = np.flatnonzero(self.runs.within(terms))
         rows = np.r_[before, own[own >= window.start]]
-        start = self._start(rows[rows < window.end])
+        first = own[0] if new else -1
+        start = self._start(rows[rows < window.end], first)
         end = self._end(rows[rows < start], rows[rows >= start])
-        start = self._start(rows[rows < end])
-        if new and np.searchsorted(own, start) <= 1:
-            # The slice was never well, so its trouble dates from the release that made it.
-            start = birth if released else int(own[0])
+        start = self._start(rows[rows < end], first)
+        if released and start <= first:  # it was never well, so its trouble came with the release
+            start = birth
         start = min(max(start, self.earliest), end - 1)
         return Window(int(self.base_of(start)), start, end)
 
@@ -156,9 +181,10 @@ class Series:
         share = step**2 * low * high / mass / (squares - total**2 / mass + self.floor * mass)
         return np.asarray(-mass / 2 * np.log1p(-share))
 
-    def _start(self, rows: Indices) -> int:
+    def _start(self, rows: Indices, favoured: int) -> int:
         """Take the median of the likely starts, which is nearer on average than the likeliest."""
         gains = np.where(rows >= min(self.earliest, rows[-1]), self._steps(rows, 1), -np.inf)
+        gains[rows == favoured] += _AT_RELEASE
         chance = np.cumsum(np.exp(gains - gains.max()))
         return int(rows[np.searchsorted(chance, chance[-1] / 2)])
 
@@ -181,7 +207,8 @@ class Series:
                 free = np.ones(len(dimension.values) + 1, bool)
                 excused = question.excuse_new_work and dimension.name in _WORK
                 if question.split is None and not excused:
-                    free = ~self._newcomers(dimension.codes, len(free))
+                    # Allowing for the effect of a newcomer would hide a bad release.
+                    free = ~newcomers(runs, dimension.codes, len(free))
                 # A model that was replaced would take the credit for the time before.
                 if dimension.kind != "model" or free.all():
                     factors.append((dimension.codes, free))
@@ -190,19 +217,26 @@ class Series:
             strata.append((runs.time.astype(np.int64) // 3600 % 24).astype(np.int32))
         return factors + [(codes, np.ones(codes.max() + 1, bool)) for codes in strata]
 
-    def _newcomers(self, codes: Codes, size: int) -> Mask:
-        """Mark the values that came too late to have been there all along. Allowing for their
-        effect would hide a bad release."""
-        first = np.full(size, len(codes))
-        first[codes[::-1]] = np.arange(len(codes))[::-1]
-        share = st.ratio(np.bincount(codes, minlength=size), len(codes) - first)
-        return np.asarray((first >= self.earliest) & (first * share > LEAP))
+
+def newcomers(runs: Runs, codes: Codes, size: int) -> Mask:
+    """Mark the values that came too late to have been there all along."""
+    first = np.full(size, len(codes))
+    first[codes[::-1]] = np.arange(len(codes))[::-1]
+    share = st.ratio(np.bincount(codes, minlength=size), len(codes) - first)
+    return np.asarray((first >= _settled(runs)) & (first * share > LEAP))
 
 
-def _scores(values: Floats, question: Question) -> Floats:
-    if question.metric.skewed:
+def _settled(runs: Runs) -> int:
+    """Return the first row with enough of a past."""
+    two_days = int(np.searchsorted(runs.time, runs.time[0] + 2 * DAY))
+    return max(FEW, min(len(runs) // 10, two_days))
+
+
+def scores_of(values: Floats, metric: Metric, sign: int) -> Floats:
+    """Put values on a scale where effects add up, and a change of this sign is a rise."""
+    if metric.skewed:
         positive = values[values > 0]
         small = 0.05 * np.median(positive[:: len(positive) // 9999 + 1]) if len(positive) else 1
-        whole = len(positive) < len(values) and question.metric.unit == "count"
-        return np.asarray(question.sign * np.log(np.maximum(values, 0) + (1 if whole else small)))
-    return values if question.sign > 0 else 1 - values
+        whole = len(positive) < len(values) and metric.unit == "count"
+        return np.asarray(sign * np.log(np.maximum(values, 0) + (1 if whole else small)))
+    return values if sign > 0 else 1 - values

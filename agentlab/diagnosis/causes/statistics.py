@@ -9,6 +9,7 @@ from scipy import special
 from agentlab.diagnosis.causes.runs import Codes, Floats, Indices, Mask
 
 _SWEEPS = 3
+_UNTRIMMED = 1.7  # the mean of squared normal values, over that of the smallest seven eighths
 _TINY = 1e-12
 # Until some 20 repeats show otherwise, related runs are taken to be this much alike.
 _ALIKE, _ALIKE_WEIGHT = 0.3, 20
@@ -123,17 +124,23 @@ def clustering(groups: Codes, left: Floats, before: Indices, after: Indices) -> 
     return float(1 + np.clip(alike, 0, 1) * (lopsided - 1))
 
 
-def wandering(centred: Floats, mass: Floats, window: int) -> float:
-    """Return how much more than chance a baseline moves, over stretches as long as a window."""
-    blocks = int(np.clip(len(centred) // window, 8, 200))
-    if len(centred) < 10 * blocks:
-        return 1.0
-    block = np.arange(len(centred)) * blocks // len(centred)
-    size = np.bincount(block, mass)
-    means = np.bincount(block, mass * centred) / size
-    variance = np.average((centred - means[block]) ** 2, weights=mass)
-    # The wildest stretches are left out, as they may be earlier incidents.
-    calm = np.argsort(np.abs(means - np.median(means)))[: blocks * 7 // 8]
-    spread = ratio(size[calm] @ (means[calm] - means[calm].mean()) ** 2, variance)
-    free = len(calm) - 1
-    return float(1.5 * spread / free) if spread > special.chdtri(free, 0.05) else 1.0
+def wandering(sides: Sequence[Any]) -> float:
+    """Return how much more than chance two sides move, each about its own mean, over stretches
+    as long as the shorter one. A side is its values in order, and their masses."""
+    lengths = [len(values) for values, _ in sides]
+    stretch = max(min(*lengths, sum(lengths) // 12), sum(lengths) // 200, 10)
+    scores, variance = [np.zeros(0)], 0.0
+    for values, mass in sides:
+        count = max(1, len(values) // stretch)
+        starts = np.arange(count) * len(values) // count
+        size, total = (np.add.reduceat(each, starts) for each in (mass, mass * values))
+        variance += mass @ values**2 - total @ (total / size)
+        if count > 1:
+            scores.append(
+                size * (total / size - total.sum() / size.sum()) ** 2 * count / (count - 1)
+            )
+    # The wildest stretches are left out, as they may be other incidents.
+    calm = np.sort(np.concatenate(scores))[: sum(map(len, scores)) * 7 // 8]
+    spread = _UNTRIMMED * ratio(calm.sum(), variance / sum(mass.sum() for _, mass in sides))
+    restless = len(calm) > 4 and spread > special.chdtri(len(calm), 0.05)
+    return float(spread / len(calm)) if restless else 1.0

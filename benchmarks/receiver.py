@@ -129,7 +129,7 @@ def main(folder, stored, count, commits):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--stored", type=int, default=300_000, help="spans there at the start")
-    parser.add_argument("--batches", type=int, default=48, help="for each measurement")
+    parser.add_argument("--batches", type=int, default=32, help="for each measurement")
     parser.add_argument("--commits", type=int, default=2000, help="of one small request each")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

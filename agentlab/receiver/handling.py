@@ -64,6 +64,8 @@ class Handler:
         body = bytearray()
         inflater = None if _encoding(request) == "identity" else zlib.decompressobj(_GZIP_OR_ZLIB)
         self._make_room(request, request.content_length or 0)
+        if request.headers.get("Expect", "").lower() == "100-continue":
+            await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         async with asyncio.timeout(_UPLOAD_SECONDS):
             async for piece in request.content.iter_any():
                 room = self._max_body + 1 - len(body)

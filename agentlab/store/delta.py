@@ -34,6 +34,7 @@ _FILES_OF_A_SIZE = 16
 _MERGED_BYTES = 32 << 20
 _VACUUM_SECONDS = 300
 _ACTION = ("size_bytes", "num_records", "min.seq", "max.seq")
+_LAST_CHECKPOINT = "_delta_log/_last_checkpoint"
 _LOG_RETENTION = "delta.logRetentionDuration"
 _CONFIGURATION = {
     # Statistics copy values into the log and the footers, so only the row number has any.
@@ -97,10 +98,14 @@ class Table:
     def current(self) -> Version:
         """Read the latest version from the log; the folder may also hold unfinished files."""
         with self._refreshing:
-            known = self._version.number
-            if not self._exists() or (not self._has(known + 1) and self._has(known)):
+            if not self._exists():
                 return self._version
-            if self._delta is not None and self._has(known):
+            known = self._version.number
+            newer = self._entry(known + 1).exists()
+            # Entries before the last checkpoint may be gone, so their absence says nothing.
+            if self._delta and self._checkpoint() <= known and self._entry(known).exists():
+                if not newer:
+                    return self._version
                 with suppress(DeltaError, OSError):  # a writer may shorten the log meanwhile
                     self._delta.update_incremental()
                     return self._read(self._delta)
@@ -164,6 +169,10 @@ class Table:
             files = {*self._version.files, file}.difference(replaced)
             self._version = Version(self._delta.version(), _in_order(files))
         entry = self._entry(self._version.number)
+        if (checkpoint := entry.with_suffix(".checkpoint.parquet")).exists():
+            flush(
+                checkpoint, self.path / _LAST_CHECKPOINT
+            )  # before the entries that it replaces go
         flush(entry, entry.parent)
 
     def _write(self, parts: Iterable[pa.Table]) -> File:
@@ -207,8 +216,10 @@ class Table:
     def _entry(self, number: int) -> Path:
         return self.path / "_delta_log" / f"{number:020}.json"
 
-    def _has(self, number: int) -> bool:
-        return self._entry(number).exists()
+    def _checkpoint(self) -> int:
+        with suppress(FileNotFoundError, ValueError):
+            return int(json.loads((self.path / _LAST_CHECKPOINT).read_bytes())["version"])
+        return -1
 
     def _read(self, delta: DeltaTable) -> Version:
         files = (

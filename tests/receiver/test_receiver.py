@@ -127,6 +127,16 @@ def test_refusals_have_their_status_and_say_why_in_the_requests_encoding(ws, rec
     assert post(receiver.url, good, Host="localhost:4318").status == 200
 
 
+def test_a_sender_that_waits_to_be_asked_for_its_body_is_asked(ws, receiver):
+    body = json.dumps(otlp(span(1))).encode()
+    head = f"Host: localhost\r\nContent-Type: {JSON}\r\nContent-Length: {len(body)}"
+    with socket.create_connection(("127.0.0.1", int(receiver.url.rpartition(":")[2])), 30) as line:
+        line.sendall(f"POST /v1/traces HTTP/1.1\r\n{head}\r\nExpect: 100-continue\r\n\r\n".encode())
+        assert line.recv(999).startswith(b"HTTP/1.1 100")
+        line.sendall(body)
+        assert line.recv(999).startswith(b"HTTP/1.1 200")
+
+
 def test_a_token_is_needed_once_it_is_set(ws):
     with Receiver(ws.path, port=0, token="s3cret") as receiver:
         for given in ("", "Bearer wrong", "Basic s3cret", "Bearer é"):

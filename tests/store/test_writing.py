@@ -123,3 +123,15 @@ def test_a_few_late_spans_are_worked_out_beside_the_cached_rest(ws):
     ws.load([otlp(*(tool(2, 1, "pay", trace=number) for number in range(10, 20)))])
     assert counts() == {1: 389, 2: 11, 3: 1}
     assert len(list(ws.path.glob("cache/*/traces/*"))) == 2
+
+
+def test_an_idle_writer_catches_up_over_a_log_that_was_cleaned_in_part(ws):
+    ws.load([run(id="first")])
+    known, other = ws._store.spans.current().number, al.Workspace(ws.path)
+    for number in range(26):
+        other.load([run(id=f"r{number}")])
+    log = ws.path / "spans" / "_delta_log"
+    assert list(log.glob("*.checkpoint.parquet"))
+    (log / f"{known + 1:020}.json").unlink(missing_ok=True)
+    assert ws.load([run(id="r25"), run(id="last")]).traces == 1
+    assert len(other) == 28

@@ -9,32 +9,35 @@ import warnings
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
+import pyarrow.compute as pc
 from scipy import stats
 from signals_data import data_file
 
 import agentlab as al
 from agentlab import simulate
-from agentlab.diagnosis.compare import USUAL, compare
-from agentlab.diagnosis.measures import METRICS, values_of
+from agentlab.diagnosis.compare import USUAL, Side, common_source, compare_sides, gather
+from agentlab.diagnosis.measures import METRICS
 
 USED = [METRICS[name] for name in USUAL]
 
 
 class Trials:
-    """Compares sets of one workspace's runs, by compare() and by a t-test on each metric."""
+    """Compares sets of one workspace's runs, as compare() does and by a t-test on each metric.
+
+    The runs are fetched once, since that is most of the time that a comparison takes.
+    """
 
     def __init__(self, ws):
-        self.scope = ws._scope()
-        self.values = values_of(self.scope, USED).to_pandas().set_index("trace_id")
-        self.values = self.values.drop(columns="weight").dropna(axis="columns", how="all")
+        self.all = ws._ask(lambda scope: gather(scope, USED, common_source(scope)))
 
     def run(self, a, b):
-        sides = [self.scope.among(pa.table({"trace_id": list(x.trace_id)})) for x in (a, b)]
-        table = compare(*sides, USED).table
-        plain = (self.values.loc[side.trace_id] for side in (a, b))
+        sides = [
+            Side(*(table.filter(pc.field("trace_id").isin(list(x.trace_id))) for table in self.all))
+            for x in (a, b)
+        ]
+        plain = (side.runs.select(USUAL).to_pandas() for side in sides)
         p_values = stats.ttest_ind(*plain, equal_var=False, nan_policy="omit").pvalue
-        return table, p_values
+        return compare_sides(*sides, USED)[0], p_values
 
 
 def halves(runs, by, rng, share=0.5):
@@ -55,7 +58,7 @@ def one_version(runs, rng):
 
 
 def false_claims(trials, splits, repeats):
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(1)
     for name, split in splits.items():
         results = [trials.run(*split(rng)) for _ in range(repeats)]
         ours = sum((table.p_value < 0.05).any() for table, _ in results)
@@ -68,7 +71,7 @@ def power(trials, runs, repeats):
     versions = [one for _, one in runs.groupby("version") if len(one) == runs.task.nunique()]
     pairs = list(itertools.combinations(versions, 2))
     rows = []
-    for number in np.random.default_rng(0).permutation(len(pairs))[: 2 * repeats]:
+    for number in np.random.default_rng(1).permutation(len(pairs))[:repeats]:
         a, b = pairs[number]
         table, p_values = trials.run(a, b)
         rate = table.iloc[0]
@@ -104,14 +107,16 @@ def main(repeats):
     print("Pairs of versions in which a difference is found")
     power(trials, runs, repeats)
     print("A/A on quiet simulated traffic, which has times and costs")
-    quiet = al.load(trace.request for trace in simulate.generate(traces=1500, incidents=()))
+    quiet = al.load(trace.request for trace in simulate.generate(traces=1000, incidents=()))
     turns = quiet.sql("select trace_id, conversation_id from traces order by 1")
     split = {"Halved by conversation": lambda rng: halves(turns, "conversation_id", rng)}
     false_claims(Trials(quiet), split, repeats)
 
 
 if __name__ == "__main__":
-    warnings.filterwarnings("ignore", "Precision loss")  # the t-test, on a metric that is constant
+    warnings.filterwarnings(
+        "ignore", module="scipy|__main__"
+    )  # of metrics that are constant or absent
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=60)
+    parser.add_argument("--repeats", type=int, default=200)
     main(parser.parse_args().repeats)

@@ -50,6 +50,30 @@ def test_a_report_never_overwrites_its_source(agentlab, tmp_path):
     assert (tmp_path / "runs.jsonl").read_text() == before
 
 
+@pytest.mark.parametrize(
+    ("option", "complaint"),
+    [
+        (("--period", "soon"), "period cannot be 'soon'"),
+        (("--language", "fr"), "use en or zh"),
+        (("--audience", "boss"), "use full or summary"),
+        (("-p", "trace_id=a"), "not trace_id"),
+        (("-p", "trace_id"), "NAME=VALUE"),
+        (("-p", "where=true"), "leave it out"),
+        (("--template", "bill"), "comparison, cost, decision, diagnosis, incident"),
+    ],
+)
+def test_a_bad_report_option_is_refused_before_any_loading(agentlab, option, complaint):
+    assert complaint in agentlab("report", "missing.jsonl", *option)[0]
+
+
+def test_a_report_that_fails_exits_with_its_reason_and_keeps_the_last(agentlab, tmp_path):
+    al.Workspace("ws")
+    (tmp_path / "report.html").write_text("yesterday")
+    message, _ = agentlab("report", "ws", "--template", "incident", "-p", "metric=latncy")
+    assert message == "agentlab: metric cannot be 'latncy'; use latency."
+    assert (tmp_path / "report.html").read_text() == "yesterday"
+
+
 def test_forget_needs_a_workspace_and_a_match(agentlab, tmp_path):
     assert "no workspace" in agentlab("forget", "ws", "true")[0]
     assert not (tmp_path / "ws").exists()

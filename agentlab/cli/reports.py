@@ -52,7 +52,8 @@ def report(
     if not all("=" in pair for pair in parameter or ()):
         raise AgentlabError(f"-p takes NAME=VALUE, such as trace_id=r1, not {parameter}.")
     asked = {"period": period, "language": language, "audience": audience}
-    asked |= {"title": title or Path(source).resolve().name}
+    # A database's address may hold a password.
+    asked |= {"title": title or ("ClickHouse" if "://" in source else Path(source).resolve().name)}
     asked |= dict(pair.split("=", 1) for pair in parameter or ())
     check_output(output)
     check_parameters(find_template(template), asked)

@@ -10,12 +10,14 @@ import msgspec
 import numpy as np
 
 from agentlab.errors import AgentlabError
+from agentlab.features.codes import describe
 from agentlab.features.encoder import encode
 from agentlab.patterns.phrases import listed
 from agentlab.store.scope import Scope
 
-#: The least cosine between a symptom and a text that shows it.
-ALIKE = 0.5
+# The least cosine between a symptom and a text that shows it. Ours must be closer, since nobody
+# chose them for this agent and a wrong fix is worse than a general one.
+_ALIKE, _ALIKE_IF_OURS = 0.5, 0.65
 #: Stands in a list of tools for those that are not named.
 OTHER_TOOLS = "other tools"
 
@@ -30,7 +32,7 @@ class Mode(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     matches: tuple[str, ...] = ()
     tools: tuple[str, ...] = ()
     evidence: str = ""
-    symptom: str = ""
+    symptom: str | tuple[str, ...] = ""
     act_above: float = 0.01
 
     def __post_init__(self) -> None:
@@ -68,7 +70,7 @@ class Advice(msgspec.Struct, frozen=True):
         cls, mode: Mode, tools: Sequence[str], named: str = "", say: Callable[[str], str] = str
     ) -> "Advice":
         """Word a mode for some tools; or, for another language, with these ``named`` thus."""
-        named = named or listed(tools) or say("the tool")
+        named = named or listed(tools, "or") or say("the tool")
         texts = (mode.fix, mode.today, mode.fortnight, mode.quarter)
         fix, today, fortnight, quarter = (say(text).replace("{tool}", named) for text in texts)
         return cls(fix, today, fortnight, quarter, mode, tuple(tools))
@@ -108,25 +110,33 @@ class Library:
         """
         own = [mode for mode in self.own if mode.triggered(code, tools, evidence)]
         ours = _ours(code, evidence)
-        mode = self._by_meaning([mode for mode in own if mode.symptom], runs)
+        mode = self._by_meaning([mode for mode in own if mode.symptom], runs, _ALIKE)
         mode = mode or next((mode for mode in own if not mode.symptom), None)
         if mode is None and not any(ours.matches):  # a user's check, known only by its words
-            mode = self._by_meaning([mode for mode in built_in() if mode.symptom], runs)
+            title = describe(code, self._snapshot.settings.checks).title
+            described = [mode for mode in built_in() if mode.symptom]
+            mode = self._by_meaning(described, lambda: [[title]], _ALIKE_IF_OURS)
         return Advice.of(mode or ours, tools)
 
     def _by_meaning(
-        self, modes: Sequence[Mode], runs: Callable[[], Sequence[Sequence[str]]]
+        self, modes: Sequence[Mode], runs: Callable[[], Sequence[Sequence[str]]], least: float
     ) -> Mode | None:
         """Choose the symptom that most runs show in some text of theirs, if there is one."""
-        said = [texts for texts in runs() if texts] if modes else []
+        readable = self._snapshot.settings.redaction != "strict"  # or there may be no encoder
+        said = [texts for texts in runs() if texts] if modes and readable else []
         if not said:
             return None
-        distinct = sorted({*(mode.symptom for mode in modes), *(t for run in said for t in run)})
+        wordings = [[m.symptom] if isinstance(m.symptom, str) else m.symptom for m in modes]
+        distinct = sorted({text for texts in (*wordings, *said) for text in texts})
         vector = dict(zip(distinct, encode(self._snapshot, distinct), strict=True))
-        symptoms = np.array([vector[mode.symptom] for mode in modes])
-        closest = [np.max([symptoms @ vector[text] for text in run], axis=0) for run in said]
-        likeness = np.median(closest, axis=0)
-        return modes[int(likeness.argmax())] if likeness.max() >= ALIKE else None
+        likeness = np.median(
+            [
+                [max(vector[a] @ vector[b] for a in symptom for b in run) for symptom in wordings]
+                for run in said
+            ],
+            axis=0,
+        )
+        return modes[int(likeness.argmax())] if likeness.max() >= least else None
 
 
 def advise(code: str, tool: str | None) -> Advice:

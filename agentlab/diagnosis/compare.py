@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -28,8 +28,9 @@ USUAL = (
 )
 SLOW = Metric("latency_p95", "Latency, 95th percentile", METRICS["latency"].sql, "ms")
 
-#: How LEVEL is shared out. The failure rate is what most comparisons are for.
-_BUDGET = {"failure_rate": 0.5, "metric": 0.2, "scenario": 0.1, "finding": 0.1, "pattern": 0.1}
+#: How LEVEL is shared out. The failure rate is what most comparisons are for. A quarter is held
+#: back, because the tests are approximate.
+_BUDGET = {"failure_rate": 0.4, "metric": 0.1, "scenario": 0.15, "finding": 0.05, "pattern": 0.05}
 _PAIRED_FROM = 0.5
 _RAREST = 5
 _MOST_SCENARIOS = 40
@@ -41,9 +42,8 @@ _COLUMNS = ("kind", "name", "title", "unit", "worse", *Estimate._fields)
 _JOINED = """
     with runs as (select true as ours, * from a union all select false, * from b),
     marked as (select *, count(distinct ours) over (partition by words) = 2 as twice from runs)
-    select ours, trace_id, weight, scenario, failed,
-        dense_rank() over (order by request) - 1 as request,
-        dense_rank() over (order by conversation) - 1 as conversation, nth
+    select * replace (dense_rank() over (order by request) - 1 as request,
+        dense_rank() over (order by conversation) - 1 as conversation)
     from (select *, {request} as request from marked) order by not ours, nth
 """
 _ABOUT = """select min(start_time) as first, max(start_time) as last,
@@ -86,39 +86,71 @@ class Comparison:
     left_out: int
 
 
+class Side(NamedTuple):
+    """One side's ``runs`` with their metrics; and each run's findings and pattern, by ``name``."""
+
+    runs: pa.Table
+    findings: pa.Table
+    patterns: pa.Table
+
+
 def compare(
     ours: Scope, baseline: Scope, metrics: Sequence[Metric], paired: bool | None = None
 ) -> Comparison:
     """Compare two scopes, which may be of different workspaces."""
-    sides, source = (ours, baseline), common_source(ours, baseline)
+    scopes, source = (ours, baseline), common_source(ours, baseline)
     together = ours.snapshot.store.path == baseline.snapshot.store.path
-    joined = _JOINED.format(request=_WITHIN if together else _ACROSS)
-    every = query(joined, a=_describe(ours, source), b=_describe(baseline, source))
-    runs = Runs(*(every[name].to_numpy() for name in Runs._fields))
-    shared, sizes = runs.shared(), (ours.count(), baseline.count())
+    a, b = (gather(scope, metrics, source, together) for scope in scopes)
+    table, runs, paired = compare_sides(a, b, metrics, paired, together)
+    return Comparison(
+        table=table,
+        requests=_requests(ours, runs if paired else runs.slice(0, 0)),
+        source=source,
+        sizes=(len(a.runs), len(b.runs)),
+        sides=[scope.query(_ABOUT).to_pylist()[0] for scope in scopes],
+        paired=len(runs["request"].unique()) if paired else 0,
+        left_out=len(a.runs) + len(b.runs) - len(runs),
+    )
+
+
+def gather(scope: Scope, metrics: Sequence[Metric], source: Source, patterns: bool = True) -> Side:
+    """Fetch all that is compared of a scope's runs."""
+    runs = scope.query(
+        f"""
+        select measured.*, scenario, failed::double as failed, peer_group, first_seq as nth,
+            coalesce(conversation_id, trace_id) as conversation,
+            md5(coalesce(regexp_replace(request, {literal(PSEUDONYM)}, '', 'g'), trace_id)) as words
+        from located join outcomes using (trace_id) join measured using (trace_id)
+        """,
+        outcomes=judge.outcomes(scope, source).table,
+        measured=values_of(scope, metrics, source),
+    )
+    findings = _findings(scope)
+    return Side(runs, findings, _patterns(scope) if patterns else findings.slice(0, 0))
+
+
+def compare_sides(
+    a: Side, b: Side, metrics: Sequence[Metric], paired: bool | None = None, together: bool = True
+) -> tuple[pd.DataFrame, pa.Table, bool]:
+    """Return the table of a comparison, the runs that it rests on, and whether they are paired."""
+    table = query(_JOINED.format(request=_WITHIN if together else _ACROSS), a=a.runs, b=b.runs)
+    runs = Runs(*(table[name].to_numpy() for name in Runs._fields))
+    shared, sides = runs.shared(), (runs.ours, ~runs.ours)
     if paired is None:
         # Sampling that favours failed runs would bias the pairs that survive it.
-        evenly = all(len(np.unique(runs.weight[side])) < 2 for side in (runs.ours, ~runs.ours))
-        covers = max(shared[side].sum() / max(side.sum(), 1) for side in (runs.ours, ~runs.ours))
+        evenly = all(len(np.unique(runs.weight[side])) < 2 for side in sides)
+        covers = max(shared[side].sum() / max(side.sum(), 1) for side in sides)
         paired = bool(evenly and covers >= _PAIRED_FROM)
-    kept = shared if paired else np.ones(len(shared), bool)
-    table, design = every.filter(kept), Design(runs.take(kept), paired)
-    measured = pa.concat_tables(values_of(side, metrics, source) for side in sides).filter(kept)
+    if paired:
+        table, runs = table.filter(shared), runs.take(shared)
+    design = Design(runs, paired)
     rows = [
-        *_metrics(design, measured, metrics),
-        *_scenarios(runs.take(kept), table, paired),
-        *_shares(design, table, "finding", [_findings(side) for side in sides]),
-        *(_shares(design, table, "pattern", [_patterns(ours)] * 2) if together else ()),
+        *_metrics(design, table, metrics),
+        *_scenarios(runs, table, paired),
+        *_shares(design, table, "finding", a.findings, b.findings),
+        *_shares(design, table, "pattern", a.patterns, b.patterns),
     ]
-    return Comparison(
-        table=_tested(pd.DataFrame(rows, columns=_COLUMNS)),
-        requests=_requests(ours, table if paired else table.slice(0, 0)),
-        source=source,
-        sizes=sizes,
-        sides=[side.query(_ABOUT).to_pylist()[0] for side in sides],
-        paired=len(np.unique(runs.request[kept])) if paired else 0,
-        left_out=int((~kept).sum()),
-    )
+    return _tested(pd.DataFrame(rows, columns=_COLUMNS)), table, paired
 
 
 def newest_versions(scope: Scope) -> list[str]:
@@ -139,18 +171,6 @@ def common_source(*sides: Scope) -> Source:
             others = {outcome_source(one) for one in sides}
             return others.pop() if len(others) == 1 and "label" not in others else "rule"
     return "label"
-
-
-def _describe(scope: Scope, source: Source) -> pa.Table:
-    return scope.query(
-        f"""
-        select trace_id, t.weight, scenario, failed::double as failed, peer_group, first_seq as nth,
-            coalesce(conversation_id, trace_id) as conversation,
-            md5(coalesce(regexp_replace(request, {literal(PSEUDONYM)}, '', 'g'), trace_id)) as words
-        from located t join outcomes using (trace_id)
-        """,
-        outcomes=judge.outcomes(scope, source).table,
-    )
 
 
 def _metrics(design: Design, values: pa.Table, metrics: Sequence[Metric]) -> Iterator[Any]:
@@ -194,21 +214,21 @@ def _patterns(scope: Scope) -> pa.Table:
     return query(
         "select trace_id, pattern_id as name, named.name as title "
         "from members join named using (pattern_id)",
-        members=fit.assignments(),
+        members=scope.restrict(fit.assignments()),
         named=fit.named("fine"),
     )
 
 
-def _shares(design: Design, runs: pa.Table, kind: str, marks: Sequence[pa.Table]) -> Iterator[Any]:
-    """Compare the share of runs that have each ``name`` in each side's marks."""
+def _shares(design: Design, runs: pa.Table, kind: str, a: pa.Table, b: pa.Table) -> Iterator[Any]:
+    """Compare the share of runs that have each ``name`` in the sides' tables."""
     groups = query(
         """
         select name, min(title) as title, list(distinct row) as rows
         from (select true as ours, * from a union all select false, * from b)
         join runs using (ours, trace_id) group by 1 order by 1
         """,
-        a=marks[0],
-        b=marks[1],
+        a=a,
+        b=b,
         runs=runs.select(["ours", "trace_id"]).append_column("row", pa.arange(0, len(runs))),
     )
     for name, title, rows in zip(*groups.columns, strict=True):
@@ -226,9 +246,9 @@ def _tested(table: pd.DataFrame) -> pd.DataFrame:
     error, freedom, worse = (table.pop(name) for name in ("error", "freedom", "worse"))
     family = table.kind.mask((table.kind == "metric") & (table.name == "failure_rate"), table.name)
     share = family.map(_BUDGET) / error.notna().groupby(family).transform("sum")
-    share = share.where(error.notna()) / share[error.notna()].sum()
+    share = share.where(error.notna())
     difference = (table.value - table.baseline).round(12)
-    margin = error * t.isf(LEVEL * share / 2, freedom)
+    margin = (error * t.isf(LEVEL * share / 2, freedom)).round(12)
     p_value = (2 * t.sf(difference.abs() / error.clip(lower=1e-300), freedom) / share).clip(upper=1)
     limit = np.where(table.unit == "share", 1, np.inf)
     changes = {

@@ -1,6 +1,7 @@
 """The What, Why and How of a set of runs."""
 
 from dataclasses import dataclass
+from threading import Lock
 from typing import Any
 
 import pandas as pd
@@ -11,15 +12,19 @@ from agentlab import judge
 from agentlab.diagnosis.breakdown import by_action, by_period, rate_of, rates_by
 from agentlab.diagnosis.contrast import beyond_timing, contrast, facts_of, pattern_facts
 from agentlab.diagnosis.departures import departures
-from agentlab.diagnosis.examples import Example, to_review, typical_runs
+from agentlab.diagnosis.examples import Example, risky_runs, to_review, typical_runs
 from agentlab.diagnosis.fixes import Fix, rank_fixes
-from agentlab.diagnosis.paths import quality_decay
+from agentlab.diagnosis.paths import quality_decay, step_quality
+from agentlab.diagnosis.reliance import reliance
+from agentlab.judge.learned import own_standing
 from agentlab.patterns.saved import workspace_patterns
+from agentlab.store.engine import query
 from agentlab.store.frames import to_frame
 from agentlab.store.scope import Scope
 
 _FEWEST_HEALTHY = 3
 _MOST_AFFECTED = 4
+_ATTRIBUTING = Lock()  # attribution changes torch's number of threads
 
 
 @dataclass(frozen=True)
@@ -29,7 +34,9 @@ class Diagnosis:
     Attributes
     ----------
     source
-        What counts as a failure: the user's ``label``, or a ``rule``.
+        What counts as a failure: the user's ``label``, a ``rule``, or a rule or the ``model``.
+    model, reliance
+        The trained model's standing, if there is one; and what its risk rests on in failed runs.
     totals, overall
         Counts, the failure rate with its interval, and usage; and the whole workspace's rate.
     actions, timeline, affected
@@ -53,6 +60,8 @@ class Diagnosis:
     """
 
     source: str
+    model: dict[str, Any] | None
+    reliance: list[dict[str, Any]]
     totals: dict[str, Any]
     overall: dict[str, float]
     actions: pd.DataFrame
@@ -72,37 +81,66 @@ class Diagnosis:
 
 def diagnose(scope: Scope) -> Diagnosis:
     """Diagnose the traces of a scope."""
-    outcomes = judge.outcomes(scope.whole)
-    everyone, runs = outcomes.table, scope.restrict(outcomes.table)
-    facts = facts_of(scope)
-    if outcomes.source == "label":
-        facts = pa.concat_tables([facts, pattern_facts(scope, workspace_patterns(scope))])
-    gaps = wider = beyond_timing(scope, facts, runs, contrast(facts, runs))
-    healthy = runs.filter(~pc.field("failed"))
-    if healthy.num_rows < _FEWEST_HEALTHY and runs.num_rows < everyone.num_rows:
-        both = pa.concat_tables([runs.filter(runs["failed"]), everyone.filter(~pc.field("failed"))])
-        wider = contrast(facts_of(scope.among(both)), both)
-    # Where rules flagged the runs, the rule already says what went wrong.
-    labelled = runs if outcomes.source == "label" else runs.slice(0, 0)
-    compared, departed = departures(scope, labelled, everyone)
-    return Diagnosis(
-        source=outcomes.source,
-        totals=rate_of(runs) | _usage(scope, runs),
-        overall=rate_of(everyone),
-        actions=by_action(scope, runs),
-        timeline=by_period(scope, runs),
-        affected=_affected(facts, gaps, runs),
-        findings=to_frame(judge.finding_summary(scope)),
-        contrast=wider,
-        contrasted_with="these" if wider is gaps else "workspace",
-        decay=quality_decay(scope),
-        compared=compared,
-        departures=departed,
-        fixes=rank_fixes(scope, outcomes, facts, gaps),
-        failed_examples=typical_runs(scope, runs, failed=True, most=2),
-        healthy_examples=typical_runs(scope, runs, failed=False, most=1),
-        to_review=to_review(scope),
-    )
+    return Diagnoser(scope).diagnose(scope)
+
+
+class Diagnoser:
+    """Does the slow part of a diagnosis once, for a scope and for any parts of it."""
+
+    def __init__(self, scope: Scope) -> None:
+        self._outcomes, self._facts = judge.outcomes(scope.whole), facts_of(scope)
+        self._steps, self._risky = step_quality(scope), risky_runs(scope)
+        if self._outcomes.source != "rule":
+            patterns = pattern_facts(scope, workspace_patterns(scope))
+            self._facts = pa.concat_tables([self._facts, patterns])
+
+    def diagnose(self, scope: Scope, explain: bool = True) -> Diagnosis:
+        """Diagnose the whole scope, or a part of it. To ``explain`` a model takes seconds."""
+        outcomes, facts = self._outcomes, scope.restrict(self._facts)
+        everyone, runs = outcomes.table, scope.restrict(outcomes.table)
+        gaps = wider = beyond_timing(scope, facts, runs, contrast(facts, runs))
+        healthy = runs.filter(~pc.field("failed"))
+        if healthy.num_rows < _FEWEST_HEALTHY and runs.num_rows < everyone.num_rows:
+            both = pa.concat_tables(
+                [runs.filter(runs["failed"]), everyone.filter(~pc.field("failed"))]
+            )
+            wider = contrast(facts_of(scope.among(both)), both)
+        # Where rules flagged the runs, the rule already says what went wrong.
+        labelled = runs if outcomes.source == "label" else runs.slice(0, 0)
+        compared, departed = departures(scope, labelled, everyone)
+        examples = typical_runs(scope, runs)
+        with _ATTRIBUTING:
+            reasons = reliance(scope, runs.filter(runs["failed"])) if explain else []
+        return Diagnosis(
+            source=outcomes.source,
+            model=model_status(scope),
+            reliance=reasons,
+            totals=rate_of(runs) | _usage(scope, runs),
+            overall=rate_of(everyone),
+            actions=by_action(scope, runs),
+            timeline=by_period(scope, runs),
+            affected=_affected(facts, gaps, runs),
+            findings=to_frame(judge.finding_summary(scope)),
+            contrast=wider,
+            contrasted_with="these" if wider is gaps else "workspace",
+            decay=quality_decay(scope.restrict(self._steps)),
+            compared=compared,
+            departures=departed,
+            fixes=rank_fixes(scope, outcomes, facts, gaps),
+            failed_examples=[run for run in examples if run.failed],
+            healthy_examples=[run for run in examples if not run.failed],
+            to_review=to_review(scope, scope.restrict(self._risky)),
+        )
+
+
+def model_status(scope: Scope) -> dict[str, Any] | None:
+    """Give the held-out score of the workspace's model, and the ``fault`` that sets it aside."""
+    if (standing := own_standing(scope)) is None:
+        return None
+    card = standing.card
+    served = next(score for score in card.scores if score.learner == card.served)
+    scores = {name: getattr(served, name) for name in ("score", "low", "high")}
+    return {"fault": standing.fault, "target": card.target, **scores}
 
 
 def _usage(scope: Scope, runs: pa.Table) -> dict[str, Any]:
@@ -126,6 +164,10 @@ def _usage(scope: Scope, runs: pa.Table) -> dict[str, Any]:
 def _affected(facts: pa.Table, gaps: pd.DataFrame, runs: pa.Table) -> pd.DataFrame:
     raised = gaps[(gaps.kind == "dimension") & gaps.clear & (gaps.gap > 0)]
     keys = raised[["subject", "value"]].head(_MOST_AFFECTED)
-    members = facts.filter(pc.field("kind") == "dimension").drop_columns("kind")
-    members = members.filter(pc.is_in(members["subject"], pa.array(keys.subject, pa.string())))
+    members = query(
+        "select trace_id, subject, value from facts semi join keys using (subject, value) "
+        "where kind = 'dimension'",
+        facts=facts,
+        keys=pa.table({name: pa.array(keys[name], pa.string()) for name in keys}),
+    )
     return keys.merge(rates_by(runs, members))

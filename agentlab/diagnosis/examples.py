@@ -7,6 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from agentlab import judge
+from agentlab.store.engine import query
 from agentlab.store.frames import to_frame
 from agentlab.store.scope import Scope
 
@@ -25,46 +26,63 @@ class Example:
     steps: list[dict[str, Any]]
 
 
-def to_review(scope: Scope) -> pd.DataFrame:
-    """List risky runs that nothing has judged a failure: the riskiest for each ``risk_reason``."""
+def risky_runs(scope: Scope) -> pa.Table:
+    """List the risky runs that nothing has judged a failure."""
+    return query(
+        "select trace_id, risk, risk_reason from scored "
+        f"where verdict = 'unknown' and risk >= {_RISKY} and risk_reason is not null",
+        scored=judge.signals(scope),
+    )
+
+
+def to_review(scope: Scope, risky: pa.Table) -> pd.DataFrame:
+    """Pick the riskiest of :func:`risky_runs` for each ``risk_reason``."""
+    picked = query(
+        """
+        select *, count(*) over (partition by risk_reason) as runs from risky
+        qualify row_number() over (partition by risk_reason order by risk desc, trace_id) = 1
+        order by risk desc, trace_id limit 5
+        """,
+        risky=risky,
+    )
     return to_frame(
-        scope.query(
-            f"""
-            select trace_id, risk, risk_reason, query, answer,
-                count(*) over (partition by risk_reason) as runs
-            from scored join traces using (trace_id)
-            where verdict = 'unknown' and risk >= {_RISKY} and risk_reason is not null
-            qualify row_number() over (partition by risk_reason order by risk desc, trace_id) = 1
-            order by risk desc, trace_id limit 5
-            """,
-            scored=judge.signals(scope),
+        scope.among(picked).query(
+            "select trace_id, risk, risk_reason, query, answer, runs "
+            "from picked join traces using (trace_id) order by risk desc, trace_id",
+            picked=picked,
         )
     )
 
 
-def typical_runs(scope: Scope, outcomes: pa.Table, failed: bool, most: int) -> list[Example]:
-    """Pick failed runs, or others: the commonest paths first, each from another request."""
+def typical_runs(scope: Scope, outcomes: pa.Table) -> list[Example]:
+    """Pick two failed runs and one other: the commonest paths first, each from another request."""
     picked = scope.query(
-        f"""
+        """
         with runs as (
-            select trace_id, failed, query, answer, path, peer_group, steps,
-                count(*) over (partition by path) as alike,
-                abs(steps - median(steps) over ()) as unusual
-            from traces join outcomes using (trace_id) where coalesce(failed, false) = {failed}
+            select trace_id, failed, failed is true as bad, hash(path) as route, peer_group,
+                count(*) over (partition by bad, route) as alike,
+                abs(steps - median(steps) over (partition by bad)) as unusual
+            from traces join outcomes using (trace_id)
         ), varied as (
             select *,
-                row_number() over (partition by path order by unusual, trace_id) as nth_of_path
-            from runs
-        )
-        select trace_id, failed, query, answer, path from varied
-        order by row_number() over (
-                partition by peer_group order by nth_of_path, alike desc, unusual, trace_id),
-            nth_of_path, alike desc, unusual, trace_id
-        limit {most}
+                row_number() over (partition by bad, route order by unusual, trace_id) as nth
+            from runs qualify nth <= 50
+        ), ranked as (
+            select *, row_number() over (
+                partition by bad, peer_group order by nth, alike desc, unusual, trace_id) as again
+            from varied)
+        select trace_id, failed, row_number() over (
+            partition by bad order by again, nth, alike desc, unusual, trace_id) as place
+        from ranked qualify place <= 1 + bad::int
         """,
         outcomes=outcomes,
     )
     few = scope.among(picked)
+    runs = few.query(
+        "select trace_id, failed, query, answer, path "
+        "from picked join traces using (trace_id) order by place",
+        picked=picked,
+    )
     steps = few.query(
         """
         with noted as (
@@ -83,5 +101,5 @@ def typical_runs(scope: Scope, outcomes: pa.Table, failed: bool, most: int) -> l
     ).to_pylist()
     return [
         Example(**run, steps=[step for step in steps if step["trace_id"] == run["trace_id"]])
-        for run in picked.to_pylist()
+        for run in runs.to_pylist()
     ]

@@ -28,6 +28,7 @@ _MOST_CANDIDATES = 40
 _MAIN_TOOL = 0.6
 _RUNS_READ = 12
 _LONGEST_READ = 400
+_VERDICTS = {"label": "outcome", "model": "verdict"}
 _LEAK = "logic.other_user"
 _DEPARTURE_CODES = {
     "extra": "logic.extra_action",
@@ -45,6 +46,8 @@ class Candidate:
     kind, subject, value
         What they share: a ``finding`` and its code, an ``action`` and its tool, or a ``pattern``
         with its name and id.
+    source
+        What counts as a failure.
     basis
         ``rule``: that is what flagged them. ``clear``: they fail more than the others, beyond
         chance. ``unproven``: they fail more, but it may be chance.
@@ -58,6 +61,7 @@ class Candidate:
     kind: str
     subject: str
     value: str
+    source: str
     basis: str
     rate: dict[str, float]
     others: dict[str, float]
@@ -71,14 +75,13 @@ class Candidate:
     @property
     def check(self) -> str:
         """A query for ``sql()`` that shows, week by week, whether a fix worked."""
-        by_rule = self.basis == "rule"
-        failed = f"{'rule_verdict' if by_rule else 'outcome'} = 'failure'"
+        verdict = "rule_verdict" if self.basis == "rule" else _VERDICTS[self.source]
         return (
             "select date_trunc('week', start_time) as week, count(*) as all_runs,\n"
             "  count(*) filter (concerned) as runs_concerned,\n"
-            f"  count(*) filter (concerned and {failed}) as failed\n"
+            f"  count(*) filter (concerned and {verdict} = 'failure') as failed\n"
             f"from (select *, {self.condition} as concerned\n"
-            f"  from traces{' join signals using (trace_id)' * by_rule})\n"
+            f"  from traces{' join signals using (trace_id)' * (verdict != 'outcome')})\n"
             "group by week order by week"
         )
 
@@ -133,7 +136,7 @@ def rank_fixes(
     sure = found.filter(found["decisive"]).to_pydict()
     certain = set(zip(sure["trace_id"], sure["code"], strict=True))
 
-    def merit(candidate: Candidate) -> tuple[bool, bool, bool, int, bool]:
+    def merit(candidate: Candidate) -> tuple[int, ...]:
         """A pattern says only where to look, so it comes after what says what to change."""
         finding = candidate.kind == "finding"
         proven = candidate.basis != "unproven"
@@ -141,7 +144,8 @@ def rank_fixes(
         # A rule that is sure of all of its runs needs no statistics.
         proven |= finding and all((one, candidate.subject) in certain for one in left)
         leak = proven and candidate.subject == _LEAK
-        return leak, proven, candidate.kind != "pattern", len(left), finding
+        exact = candidate.basis == "rule"
+        return leak, proven, exact, candidate.kind != "pattern", len(left), finding
 
     while len(chosen) < most:
         # After the first, a fix that adds a single run is not worth a reader's time.
@@ -159,10 +163,12 @@ def _candidates(
 ) -> list[Candidate]:
     runs, by_rule = scope.restrict(everyone.table), everyone.source != "label"
     if by_rule:
+        # What only the model flags has no finding, but may share an action or a pattern.
         facts = query(
             "select trace_id, 'finding' as kind, code as subject, '' as value from found "
-            "where decisive",
+            "where decisive union all from facts where kind != 'finding'",
             found=judge.findings(scope),
+            facts=facts if everyone.source == "model" else facts.slice(0, 0),
         )
     groups = query(
         f"""
@@ -178,9 +184,10 @@ def _candidates(
     clear = set(gaps[gaps.clear][["kind", "subject"]].itertuples(index=False, name=None))
     found = []
     for fact, ids in zip(groups.drop_columns("ids").to_pylist(), groups["ids"], strict=True):
-        candidate = Candidate(**fact, basis="rule", **_measure(runs, everyone.table, ids.values))
+        measured = _measure(runs, everyone.table, ids.values)
+        candidate = Candidate(**fact, source=everyone.source, basis="rule", **measured)
         rate, others = candidate.rate, candidate.others
-        if by_rule:
+        if by_rule and fact["kind"] == "finding":
             found.append(candidate)
             continue
         if fact["kind"] == "finding":
@@ -225,7 +232,8 @@ def _advised(
     if candidate.kind == "finding":
         details = _about_finding(failed, library, subject, decisive=candidate.basis == "rule")
     elif candidate.kind == "action":
-        details = _about_action(failed, library, runs, everyone, subject)
+        labelled = runs if candidate.source == "label" else runs.slice(0, 0)
+        details = _about_action(failed, library, labelled, everyone, subject)
     else:
         advice = library.advise("pattern", [f"“{subject}”"], runs=partial(_texts, failed))
         details = {"advice": advice, "problem": subject}
@@ -268,8 +276,6 @@ def _about_action(
 
 def _texts(failed: Scope, *finding: str) -> list[list[str]]:
     """Fetch what a symptom may describe: a finding's words, or a run's request and answer."""
-    if failed.snapshot.settings.redaction == "strict":
-        return []
     runs = failed.query(
         f"select left(query, {_LONGEST_READ}), left(answer, {_LONGEST_READ}) from traces "
         f"order by md5(trace_id) limit {_RUNS_READ}"

@@ -8,7 +8,7 @@ import pyarrow as pa
 from agentlab import judge
 from agentlab.features.codes import describe
 from agentlab.store.assembly import PATH_SEPARATOR
-from agentlab.store.engine import literal
+from agentlab.store.engine import literal, query
 from agentlab.store.frames import to_frame
 from agentlab.store.scope import Scope
 
@@ -42,8 +42,18 @@ def path_graph(scope: Scope) -> Any:
     )
 
 
-def quality_decay(scope: Scope) -> pd.DataFrame:
-    """Return the mean quality decay index of each ``name`` at each ``step`` of a run, from 1.
+def quality_decay(steps: pa.Table) -> pd.DataFrame:
+    """Average rows of :func:`step_quality` for each ``name`` at each ``step``."""
+    means = query(
+        "select step, name, count(*) as steps, avg(quality) as quality, avg(decay) as decay "
+        "from rated group by all order by step, steps desc, name",
+        rated=steps,
+    )
+    return to_frame(means)
+
+
+def step_quality(scope: Scope) -> pa.Table:
+    """Return the ``name``, ``quality`` and quality ``decay`` index of each ``step``, from 1.
 
     A step's quality is 1, times its best source's score if it retrieves, and times one minus the
     blame of each finding at it. Its index is (mean quality before it - its own) / that mean.
@@ -52,32 +62,29 @@ def quality_decay(scope: Scope) -> pd.DataFrame:
     found, checks = judge.findings(scope), scope.snapshot.settings.checks
     codes = found["code"].unique().cast(pa.string())
     blames = pa.array([describe(code, checks).blame for code in codes.to_pylist()], pa.float64())
-    return to_frame(
-        scope.query(
-            f"""
-            with faults as (
-                select trace_id, step_id, product(1 - blame) as unharmed
-                from (select distinct trace_id, step_id, code from found) join blames using (code)
-                group by all
-            ), rated as (
-                select trace_id, position,
-                    if(kind = 'llm', '(reply)', coalesce(name, kind)) as name,
-                    list_max([source.score for source in sources]) as best,
-                    coalesce(unharmed, 1) * if(best between 0 and 1, best, 1) as quality
-                from steps left join faults using (trace_id, step_id)
-                where not in_tool and (kind in ('tool', 'retrieval')
-                    or kind = 'llm' and (output is not null or unharmed is not null))
-            ), indexed as (
-                select name, quality, least(row_number() over run, {_LAST_COLUMN}) as step,
-                    greatest(coalesce(avg(quality) over (
-                        run rows between unbounded preceding and 1 preceding), 1), 0.05) as upstream
-                from rated window run as (partition by trace_id order by position)
-            )
-            select step, name, count(*) as steps, avg(quality) as quality,
-                avg(greatest((upstream - quality) / upstream, -1)) as decay
-            from indexed group by all order by step, steps desc, name
-            """,
-            found=found,
-            blames=pa.table({"code": codes, "blame": blames}),
+    return scope.query(
+        f"""
+        with faults as (
+            select trace_id, step_id, product(1 - blame) as unharmed
+            from (select distinct trace_id, step_id, code from found) join blames using (code)
+            group by all
+        ), rated as (
+            select trace_id, position,
+                if(kind = 'llm', '(reply)', coalesce(name, kind)) as name,
+                list_max([source.score for source in sources]) as best,
+                coalesce(unharmed, 1) * if(best between 0 and 1, best, 1) as quality
+            from steps left join faults using (trace_id, step_id)
+            where not in_tool and (kind in ('tool', 'retrieval')
+                or kind = 'llm' and (output is not null or unharmed is not null))
+        ), indexed as (
+            select trace_id, name, quality, least(row_number() over run, {_LAST_COLUMN}) as step,
+                greatest(coalesce(avg(quality) over (
+                    run rows between unbounded preceding and 1 preceding), 1), 0.05) as upstream
+            from rated window run as (partition by trace_id order by position)
         )
+        select * exclude (upstream), greatest((upstream - quality) / upstream, -1) as decay
+        from indexed
+        """,
+        found=found,
+        blames=pa.table({"code": codes, "blame": blames}),
     )

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from agentlab import judge
+from agentlab.diagnosis.diagnose import model_status
 from agentlab.errors import AgentlabError
 from agentlab.features.roles import tool_roles
 from agentlab.store.scope import Scope
@@ -26,6 +27,8 @@ class Record:
         Its steps, each with the tool's ``role`` and its ``findings``.
     instructions
         The system messages that its model calls were sent.
+    model
+        The standing of the workspace's trained model, if it has one.
     digest
         A SHA-256 of its steps as stored, by which two records of it can be checked to agree.
     """
@@ -34,6 +37,7 @@ class Record:
     label: dict[str, Any]
     steps: list[dict[str, Any]]
     instructions: list[str]
+    model: dict[str, Any] | None
     digest: str
 
 
@@ -65,5 +69,6 @@ def record_of(scope: Scope) -> Record:
         label=next(iter(scope.query("from labels").to_pylist()), {}),
         steps=steps,
         instructions=system[0].drop_null().to_pylist(),
+        model=model_status(scope),
         digest=hashlib.sha256(content).hexdigest(),
     )

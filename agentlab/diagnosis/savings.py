@@ -83,7 +83,7 @@ def savings(scope: Scope, model: str | None = None) -> pd.DataFrame:
     if model is not None:
         _check(scope, model)
     known = sorted(set(tried.model))
-    guesses = _smaller(calls["model"].unique().to_pylist())
+    guesses = smaller(calls["model"].unique().to_pylist())
     options = [model] if model else {_bare(name): name for name in [*guesses, *known]}.values()
     rows = [
         row | _evidence(tried[tried.job.isin([row["job"]])], row["model"], option)
@@ -104,7 +104,7 @@ def _bare(model: str) -> str:
     return re.sub(r"-(\d{4}-\d\d-\d\d|\d{8}|latest)$", "", model)
 
 
-def _smaller(models: list[str]) -> Iterator[str]:
+def smaller(models: list[str]) -> Iterator[str]:
     """Guess at each model's smaller sibling. A guess with no list price comes to nothing."""
     for bare in map(_bare, sorted(models)):
         old, new = next((old, new) for old, new in _SMALLER.items() if re.search(old, bare))

@@ -1,6 +1,5 @@
 """The sections of one run's decision record."""
 
-from importlib.metadata import version
 from typing import Any
 
 from agentlab.diagnosis.record import Record
@@ -19,13 +18,10 @@ def sections(record: Record, redaction: str, voice: Voice) -> list[Any]:
         weight = sorted(steps, key=lambda s: not (s["findings"] or s["role"] == "write"))
         steps = sorted(weight[:_MOST_STEPS], key=lambda step: step["position"])
     most = min(_LONGEST, _CHARACTERS // (_TEXTS_A_STEP * max(len(steps), 1)))
-    about = {
-        "digest": voice.own(record.digest),
-        "version": voice.own(version("agentlab-workbench")),
-    }
+    about = {"digest": voice.own(record.digest), "redaction": voice.own(redaction)}
     models = sorted({step["model"] for step in steps if step["model"]})[:10]
     values = {"r": record, "t": record.trace, "steps": steps, "most": most, "models": models}
-    return [voice.render("decision", redaction=voice.own(redaction), **about, **values)]
+    return [voice.render("decision", **about, **values)]
 
 
 def figures(record: Record, voice: Voice) -> dict[str, Any]:
@@ -34,6 +30,7 @@ def figures(record: Record, voice: Voice) -> dict[str, Any]:
     names = ("trace_id", "start_time", "agent", "version", "verdict", "risk", "steps", "cost")
     return {name: record.trace[name] for name in names} | {
         "source": record.trace["verdict_source"],
+        "model": record.model,
         "changes": [
             {"step": s["position"] + 1, "tool": s["name"], "ok": s["status"] == "ok"}
             for s in steps

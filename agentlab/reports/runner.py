@@ -18,17 +18,22 @@ _PACKAGE = Path(__file__).parents[1]
 #: A wheel carries the notebooks inside the package; a checkout has them beside it.
 NOTEBOOKS = (_PACKAGE if (_PACKAGE / "notebooks").is_dir() else _PACKAGE.parent) / "notebooks"
 
+#: The metadata of an output that has passed the gate. A summary has no others.
+VETTED = {"agentlab": "vetted"}
+
 # The kernel imports these while the slow work is still going on.
 _PRELOADED = (
-    "agentlab.api.reporting",
-    "agentlab.api.workspace",
+    "agentlab.api.templating",
+    "agentlab.widgets.explorer",
     "scipy.stats",
     "statsmodels.stats.multitest",
     "statsmodels.stats.proportion",
 )
+# The collector would walk the libraries' millions of objects again and again.
+_START = f"import gc; gc.set_threshold(100_000); import {', '.join(_PRELOADED)}"
 _COLOURS = re.compile(r"\x1b\[[\d;]*m")
 _KERNEL_OPTIONS = [
-    f"--IPKernelApp.exec_lines=import {', '.join(_PRELOADED)}",
+    f"--IPKernelApp.exec_lines={_START}",
     "--HistoryManager.enabled=False",  # parameters may hold a condition that names a person
 ]
 
@@ -71,6 +76,8 @@ def run_template(
         if cell.cell_type == "markdown" and "hide" not in cell.metadata.get("tags", ()):
             outputs.append({"text/markdown": cell.source})
         for output in cell.get("outputs", ()):
+            if parameters["audience"] == "summary" and output.get("metadata") != VETTED:
+                continue
             if output.get("name") == "stdout":
                 outputs.append({"text/plain": _COLOURS.sub("", output.text)})
             outputs.append(output.get("data", {}))

@@ -13,6 +13,7 @@ import msgspec
 from agentlab.errors import AgentlabError
 from agentlab.reports import index
 from agentlab.store.folder import Store
+from agentlab.widgets.pages import EMBED, bundle
 
 CHART = "application/vnd.plotly.v1+json"
 #: The media type under which a template hands its :class:`Result` to the runner.
@@ -115,6 +116,7 @@ def _page(outputs: Sequence[Output], title: str, language: str) -> str:
         language=language,
         chart=CHART,
         plotly=any(CHART in output for output in outputs) and get_plotlyjs(),
+        widgets=any(EMBED in output.get("text/html", "") for output in outputs) and bundle(),
         markdown=_markdown,
         nonce=secrets.token_hex(8),
     )

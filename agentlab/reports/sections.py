@@ -141,6 +141,18 @@ def notes(d: Diagnosis, voice: Voice = PLAIN) -> list[Any]:
     return [render("notes", d, voice)] if d.totals["traces"] else []
 
 
+def remedy(d: Diagnosis, voice: Voice = PLAIN) -> list[Any]:
+    """The fixes for the runs of an incident."""
+    return [render("remedy", d, voice)]
+
+
+def first_example(d: Diagnosis) -> str | None:
+    """The id of a failed run that shows the first problem, or of any failed run."""
+    for fix in d.fixes:
+        return fix.evidence[0] if fix.evidence else min(fix.failed)
+    return next((example.trace_id for example in d.failed_examples), None)
+
+
 def figures(d: Diagnosis, patterns: pd.DataFrame) -> dict[str, Any]:
     """The main results, for the JSON summary."""
     fixes = [
@@ -150,6 +162,7 @@ def figures(d: Diagnosis, patterns: pd.DataFrame) -> dict[str, Any]:
     ]
     return {
         "source": d.source,
+        "model": d.model,
         "totals": d.totals,
         "fixes": fixes,
         "patterns": patterns.drop(columns=["description", "broad_id", "source"]),

@@ -23,6 +23,7 @@ from markupsafe import Markup, escape
 from agentlab.diagnosis.advice import OTHER_TOOLS, Advice
 from agentlab.errors import AgentlabError
 from agentlab.features.codes import CHECK_PREFIX, CODES, describe
+from agentlab.judge.learned import FAULTS
 from agentlab.patterns import phrases
 from agentlab.reports import wording
 
@@ -31,13 +32,18 @@ AUDIENCES = ("full", "summary")
 
 _LONGEST = 1000  # of any text that a layout has not cut, so that no name can swell a page
 _SLACK = 30
+_MOST_ROWS = 60
+_GATED = "gated"
 _HORIZONS = ("fix", "today", "fortnight", "quarter")
 _FILTERS = (
-    *("count", "amount", "change", "day", "moment", "listed", "capital", "small"),
+    *("count", "amount", "change", "day", "moment", "clock", "listed", "capital", "small"),
     *("finding", "does", "advice", "term", "quote"),
 )
 #: Keys of the JSON summary whose values are agentlab's own terms.
-_TERMS = frozenset({"source", "code", "metric", "change", "basis", "kind", "verdict", "standing"})
+_TERMS = (
+    *("source", "code", "metric", "change", "basis", "kind", "verdict", "standing"),
+    *("fault", "target"),
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -128,14 +134,33 @@ class Voice:
         """Fill one of the layouts."""
         return Block(self._layouts.get_template(f"{layout}.html.j2").render(values))
 
+    def table(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Pass every text in a table's cells through the gate."""
+        texts = table.select_dtypes(["object", "string", "category"])
+        gated = {str(name): texts[name].map(self.gate, na_action="ignore") for name in texts}
+        return table.assign(**gated)
+
+    def vetted(self, thing: Any) -> Any:
+        """Return a thing to display, unless it could hold text that this reader may not see."""
+        if self.quotes or isinstance(thing, Block):
+            return thing
+        if isinstance(thing, pd.DataFrame):
+            table = self.table(pd.DataFrame(thing).reset_index(drop=True))
+            return Block(table.to_html(index=False, border=0, max_rows=_MOST_ROWS))
+        if getattr(getattr(thing, "layout", None), "meta", None) == _GATED:
+            return thing
+        raise AgentlabError(
+            f"A summary cannot show a {type(thing).__name__}, which may hold trace text; show a "
+            "DataFrame, or a chart from report.voice.chart()."
+        )
+
     def chart(self, draw: Callable[..., Any], table: pd.DataFrame, *options: Any) -> Any:
         """Draw a table's texts as this reader may see them, and translate the chart's own."""
-        texts = table.select_dtypes(["object", "string", "category"])
-        figure = draw(
-            table.assign(**{str(name): texts[name].map(self.gate) for name in texts}), *options
-        )
+        figure = draw(self.table(table), *options)
+        figure.layout.meta = _GATED
         for axis in (*figure.select_xaxes(), *figure.select_yaxes()):
             axis.title.text = axis.title.text and self._translated(axis.title.text)
+        figure.for_each_annotation(lambda note: note.update(text=self._translated(note.text)))
         for trace in figure.data:
             trace.name = trace.name and self._translated(trace.name)
             if "hovertemplate" in trace and isinstance(trace.hovertemplate, str):
@@ -173,7 +198,13 @@ class Voice:
 
     def moment(self, time: datetime) -> str:
         """Spell a date and a time of day."""
-        return self("{day}, {time}", day=self.day(time), time=self.own(f"{time:%H:%M}"))
+        if pd.isna(time):
+            return self.own("–")
+        return self("{day}, {time}", day=self.day(time), time=self.clock(time))
+
+    def clock(self, time: datetime) -> str:
+        """Spell a time of day."""
+        return self.own(f"{time:%H:%M}")
 
     def amount(self, number: Any, unit: str) -> str:
         """Spell a number that may be unknown."""
@@ -188,10 +219,12 @@ class Voice:
             size = self("{n} pt", n=self.own(f"{100 * abs(number):.1f}"))
         return self.own("+" * int(number > 0) + "−" * int(number < 0) + size)
 
-    def listed(self, items: Iterable[object]) -> str:
+    def listed(self, items: Iterable[object], joiner: str = "and") -> str:
         """Join items as "a, b and c"."""
         shown = [self.gate(item) for item in items]
-        return self.own(phrases.listed(shown) if self.language == "en" else "、".join(shown))
+        return self.own(
+            phrases.listed(shown, joiner) if self.language == "en" else "、".join(shown)
+        )
 
     def capital(self, text: str) -> str:
         """Raise a text's first letter."""
@@ -221,9 +254,8 @@ class Voice:
         if (tool := next(iter(advice.tools), "")).startswith("“"):
             named = self.own(f"“{self.gate(tool[1:-1])}”")  # a pattern
         else:
-            named = self.listed(
-                self("other tools") if t == OTHER_TOOLS else t for t in advice.tools
-            )
+            tools = (self("other tools") if one == OTHER_TOOLS else one for one in advice.tools)
+            named = self.listed(tools, "or")
         worded = Advice.of(advice.mode, advice.tools, named, self._translated)
         for name in _HORIZONS:
             self.own(getattr(worded, name))
@@ -262,7 +294,12 @@ class Voice:
             layouts.filters[spell.__name__] = partial(self.amount, unit=unit)
         layouts.filters["rows"] = lambda table: table.to_dict("records")
         layouts.tests["shown"] = self.shows
-        layouts.globals |= {"_": self._html, "quotes": self.quotes, "covers": self.covers}
+        layouts.globals |= {
+            "_": self._html,
+            "quotes": self.quotes,
+            "covers": self.covers,
+            "faults": FAULTS,
+        }
         return layouts
 
 

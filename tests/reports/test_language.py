@@ -15,6 +15,9 @@ from agentlab.diagnosis.advice import built_in
 from agentlab.diagnosis.compare import SLOW
 from agentlab.diagnosis.measures import METRICS
 from agentlab.features.codes import CODES
+from agentlab.gnn.fields import PARTS
+from agentlab.gnn.themes import THEMES
+from agentlab.judge.learned import FAULTS
 from agentlab.judge.risk import FACTORS
 from agentlab.reports.runner import NOTEBOOKS
 from agentlab.reports.voice import catalogue
@@ -40,7 +43,7 @@ def in_layouts():
 
 def in_python():
     sources = [
-        path.read_text() for path in (*FOLDER.glob("*.py"), FOLDER.parent / "api/reporting.py")
+        path.read_text() for path in (*FOLDER.glob("*.py"), *FOLDER.parent.glob("api/*ting.py"))
     ]
     for path in NOTEBOOKS.glob("templates/*.ipynb"):
         cells = json.loads(path.read_text())["cells"]
@@ -58,7 +61,9 @@ def terms():
         yield from (mode.fix, mode.today, mode.fortnight, mode.quarter)
     yield from (one.title for one in (*CODES.values(), *METRICS.values(), SLOW))
     yield from (factor.reason for factor in FACTORS.values())
-    yield from (*FAILED.values(), *schema.KINDS, *schema.OUTCOMES)
+    meanings = [text for theme in THEMES.values() for text in theme[1:] if text]
+    yield from (text for text in meanings if not text.startswith("the agent "))
+    yield from (*FAULTS.values(), *PARTS, *FAILED.values(), *schema.KINDS, *schema.OUTCOMES)
 
 
 def test_every_text_has_its_chinese():

@@ -7,6 +7,7 @@ import pytest
 from traces import run
 
 import agentlab as al
+from agentlab.api.templating import Report
 from agentlab.reports.runner import NOTEBOOKS
 
 MARKUP = "</script><script>window.hacked=1</script><img src=x onerror='window.hacked=1'>{{7*7}}"
@@ -24,6 +25,15 @@ def open_report(page, path):
     assert page.locator(".chart").count() == page.locator(".chart .plot-container").count()
     assert trouble == []
     return " ".join(page.inner_text("body").split())
+
+
+def notebook(folder, parameters, code):
+    new = nbformat.v4
+    cells = [new.new_code_cell(parameters, metadata={"tags": ["parameters"]})]
+    cells += [new.new_markdown_cell("*Prose*"), new.new_code_cell(code)]
+    metadata = {"kernelspec": {"name": "other", "display_name": "Other", "language": "python"}}
+    nbformat.write(new.new_notebook(cells=cells, metadata=metadata), folder / "mine.ipynb")
+    return folder / "mine.ipynb"
 
 
 def test_a_report_opens_offline_and_shows_markup_as_text(text_ws, tmp_path, page):
@@ -49,6 +59,14 @@ def test_a_report_opens_offline_and_shows_markup_as_text(text_ws, tmp_path, page
     assert re.search(r"32 runs.*12 failed.*Fix these first.*WHAT.*WHY.*HOW", text)
     audit = json.loads((text_ws.path / "audit.jsonl").read_text().splitlines()[-1])
     assert (audit["action"], audit["traces"]) == ("report", 32)
+    replay, explorer = page.locator(".agentlab-embed").all()
+    assert MARKUP[:40] in replay.inner_text()
+    assert "32 runs" in " ".join(explorer.inner_text().split())
+    assert page.evaluate("[window.hacked, scrollY]") == [None, 0]
+    page.emulate_media(media="print")
+    assert page.locator(".fix pre").first.is_visible()
+    assert not replay.is_visible()
+    page.emulate_media(media="null")
 
 
 def test_the_airline_report_shows_what_reading_the_runs_shows(public_data, tmp_path, page):
@@ -70,8 +88,10 @@ def test_a_report_on_a_pattern_holds_no_other_run_and_goes_with_an_erasure(text_
     path = text_ws.patterns()[1].report(text_ws.path / "fish.html")
     assert "<b>6</b> runs" in path.read_text()
     assert "walrus" not in path.read_text()
+    assert json.loads(path.with_suffix(".json").read_text())["totals"]["traces"] == 6
     text_ws.forget("query = 'zebrafish'")
-    assert not path.exists()
+    assert list(text_ws.path.glob("fish.*")) == []
+    assert text_ws.reports().exists.tolist() == [False]
 
 
 def test_an_empty_workspace_gets_a_report_that_says_so(ws):
@@ -81,13 +101,53 @@ def test_an_empty_workspace_gets_a_report_that_says_so(ws):
 
 
 def test_a_failing_template_leaves_the_last_report(ws, tmp_path):
-    cells = [nbformat.v4.new_code_cell("1 / 0")]
-    metadata = {"kernelspec": {"name": "other", "display_name": "Other", "language": "python"}}
-    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=metadata), tmp_path / "bad.ipynb")
     (tmp_path / "report.html").write_text("yesterday")
     with pytest.raises(al.AgentlabError, match="ZeroDivisionError"):
-        ws.report(tmp_path / "report.html", template=tmp_path / "bad.ipynb")
+        ws.report(tmp_path / "report.html", template=notebook(tmp_path, "", "1 / 0"))
     assert (tmp_path / "report.html").read_text() == "yesterday"
+    assert ws.reports().empty
+
+
+def test_a_template_of_four_parameters_works_but_cannot_be_a_summary(text_ws, tmp_path):
+    text_ws.load([run("zebrafish")])
+    code = (
+        "import agentlab as al; from agentlab.reports import sections\n"
+        "d = al.Workspace(workspace).diagnose(); print('<i>printed')\n"
+        "display(*sections.summary(d, title, subtitle), *sections.details(d), *sections.notes(d))"
+    )
+    template = notebook(tmp_path, "workspace = ''\nwhere = ''\ntitle = ''\nsubtitle = ''", code)
+    (tmp_path / "runs.json").write_text("[]")
+    page = text_ws.report(tmp_path / "runs.html", template=template, title="Mine").read_text()
+    assert re.search("Prose.*&lt;i&gt;printed.*<h1>Mine.*zebrafish", page, re.DOTALL)
+    assert (tmp_path / "runs.json").read_text() == "[]"
+    assert json.loads((tmp_path / "runs.summary.json").read_text())["traces"] == 1
+    with pytest.raises(al.AgentlabError, match="takes title, not audience"):
+        text_ws.report(template=template, audience="summary")
+
+
+def test_a_users_template_cannot_leak_into_a_summary(text_ws, tmp_path):
+    text_ws.load([run("zebrafish", version="v7")] * 3)
+    code = (
+        "from agentlab.api.templating import Report; report = Report('mine', globals())\n"
+        "runs = report.traces.traces(); print(runs['query']); display(runs); report.show(runs)\n"
+        "report.finish(first=runs['query'][0])"
+    )
+    template = notebook(tmp_path, "audience = 'full'", code)
+    path = text_ws.where("query = 'zebrafish'").report(template=template, audience="summary")
+    assert "v7" in path.read_text()
+    assert "zebrafish" not in path.read_text() + path.with_suffix(".json").read_text()
+    report = Report("mine", {"workspace": text_ws.path, "audience": "summary"})
+    with pytest.raises(al.AgentlabError, match="cannot show a str"):
+        report.show("zebrafish")
+
+
+def test_a_report_that_an_erasure_overtook_is_not_saved(ws, tmp_path):
+    ws.load([run(id="a"), run(id="b")])
+    report = Report("mine", {"workspace": ws.path, "output": tmp_path / "late.html"})
+    ws.forget("trace_id = 'a'")
+    with pytest.raises(al.AgentlabError, match="erased while"):
+        report.finish()
+    assert not (tmp_path / "late.html").exists()
 
 
 def test_the_tour_runs(tmp_path, tiny_encoder):

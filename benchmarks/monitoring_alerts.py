@@ -29,9 +29,13 @@ def simulated(folder, traces, seed, incidents):
 
 
 def score(alerts, truth):
-    """Give each alert to the incident that struck most of its worst runs, or to 0."""
+    """Give each alert to the incident of its slice, or else of most of its worst runs, or to 0."""
     struck = truth.set_index("trace_id").incident.fillna(0).astype(int)
-    owners = [struck[examples].mode().iloc[-1] for examples in alerts.examples]
+    owners = [
+        next((n for n, i in simulate.INCIDENTS.items() if i.slice == alert.slice), None)
+        or struck[alert.examples].mode().iloc[-1]
+        for alert in alerts.itertuples()
+    ]
     yield {"incident": 0, "alerts": owners.count(0)}
     for number, incident in simulate.INCIDENTS.items():
         own, began = alerts[np.equal(owners, number)], incident.start_time()

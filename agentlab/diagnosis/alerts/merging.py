@@ -117,10 +117,6 @@ def _alert(runs: Runs, seen: _Seen, risk: Floats | None, terms: Slice | None = N
     named, condition = runs.named(terms), condition_of(runs, terms)
     before, after, inside = cause.past.mean(), cause.runs.mean(), runs.within(terms) & during
     what = f"{metric.title} {movement(metric, before, after)} in {in_words(named)}"
-    badness = np.full(len(runs), np.nan)
-    badness[seen.rows] = metric.worse * cause.runs.value
-    if risk is not None and metric.unit == "share":
-        badness += np.nan_to_num(risk) / 4
     if watch.members is not None:
         inside = np.r_[watch.members, np.zeros(len(runs) - len(watch.members), bool)]
         failed, judged = np.sum(watch.runs.value == 1), np.isin(runs.seq[inside], watch.runs.seq)
@@ -140,8 +136,30 @@ def _alert(runs: Runs, seen: _Seen, risk: Floats | None, terms: Slice | None = N
     severity = "P2" if cause.kind == "mix" else watch.severity
     if metric.name == "failure_rate" and _widespread(watch.runs, cause):
         severity = "P0"
-    about = (what, cause.start, cause.end, inside, badness, condition, before, after, cause.p_value)
+    about = (
+        what,
+        cause.start,
+        cause.end,
+        inside,
+        _badness(runs, seen, risk),
+        condition,
+        before,
+        after,
+        cause.p_value,
+    )
     return Alert(severity, metric.name, named, *about)
+
+
+def _badness(runs: Runs, seen: _Seen, risk: Floats | None) -> Floats:
+    """Among runs that are equally bad, those on the commonest bad path best show the cause."""
+    metric, badness = seen.watch.metric, np.full(len(runs), np.nan)
+    badness[seen.rows] = metric.worse * seen.cause.runs.value
+    if metric.unit == "share":
+        bad = seen.rows[badness[seen.rows] == np.nanmax(badness)]
+        for paths in (d.codes[bad] for d in runs.dimensions if d.kind == "tool"):
+            badness[bad] += np.bincount(paths)[paths] / len(bad) / 4
+        badness[bad] += 0 if risk is None else np.nan_to_num(risk[bad]) / 20
+    return badness
 
 
 def _widespread(runs: Runs, cause: Cause) -> bool:

@@ -93,8 +93,7 @@ def _changes(found: Investigation) -> Iterator[tuple[Any, ...]]:
     mass = runs.weight * runs.weight.sum() / (runs.weight @ runs.weight)
     cube = cube_of(runs.dimensions, mass[:, None], np.array([0, split, len(runs)]))
     sums = cube.sums[0, : len(cube.singles) + 1]
-    shares, pooled = sums / sums[0], sums.sum(axis=1, keepdims=True) / sums[0].sum()
-    gains = st.divergence(shares, pooled) @ sums[0]
+    shares, gains = sums / sums[0], st.shift_of_shares(sums)
     gains /= max(1, st.lopsidedness(runs.conversation, *np.split(np.arange(len(runs)), [split])))
     # A value that came or went near the start may have some runs on the other side.
     lately, long_ago = np.median(found.baseline.time), np.median(found.current.time)

@@ -1,7 +1,10 @@
 """Sums over every slice of one or two dimensions, period by period."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, product
+from math import prod
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -51,57 +54,91 @@ def count_slices(dimensions: tuple[Dimension, ...]) -> int:
 
 def cube_of(dimensions: tuple[Dimension, ...], columns: Floats, edges: Indices) -> Cube:
     """Sum columns, of which the first is positive, over the rows between successive edges."""
-    rows, periods = slice(edges[0], edges[-1]), len(edges) - 1
-    columns, period = columns[rows], np.repeat(np.arange(periods, dtype=np.int32), np.diff(edges))
-    blocks, singles = [_Adder(columns)(period, 1, periods)], []
-    firsts = np.cumsum([1, *(len(dimension.values) for dimension in dimensions)])
-    paired, parents, plain = [], [], _Adder(columns)
-    for a, one in enumerate(dimensions):
-        size, codes = len(one.values), one.codes[rows]
-        owners: Indices | slice = slice(None)
-        if one.holds is not None:
-            owners, held = np.nonzero(one.holds[codes])
-            codes = held.astype(np.int32)
-        add = plain if one.holds is None else _Adder(columns[owners])
-        key = codes * periods + period[owners]
-        blocks.append(add(key, size + 1, periods)[:size])
-        singles += [(a, value) for value in range(size)]
-        for b, other in enumerate(dimensions):
-            width = len(other.values)
-            if (
-                size * width
-                and other.holds is None
-                and (b < a or one.holds is not None)
-                and (size * width <= _MOST_PAIRS)
-            ):
-                both = other.codes[rows][owners] * ((size + 1) * periods) + key
-                sums = add(both, (width + 1) * (size + 1), periods)
-                sums = sums.reshape(width + 1, size + 1, periods, -1)[:width, :size]
-                places = np.nonzero(sums[..., 0].any(axis=2))
-                paired.append(sums[places])
-                parents.append(np.column_stack(places) + firsts[[b, a]])
-    sums = np.concatenate(blocks + paired)
-    above = np.concatenate([np.zeros((firsts[-1], 2), np.intp), *parents])
+    rows, sizes = slice(edges[0], edges[-1]), [len(dimension.values) for dimension in dimensions]
+    period = np.repeat(np.arange(len(edges) - 1, dtype=np.int32), np.diff(edges))
+    tables = dict(_tables(dimensions, rows, columns[rows], period, len(edges) - 1))
+    firsts = np.cumsum([1, *sizes])
+    blocks = [tables[()][None], *(tables[a,][:size] for a, size in enumerate(sizes) if size)]
+    parents = [np.zeros((firsts[-1], 2), np.intp)]
+    for a, b in sorted(places for places in tables if len(places) == 2):
+        sums = tables[a, b][: sizes[a], : sizes[b]]
+        used = np.nonzero(sums[..., 0].any(axis=2))
+        blocks.append(sums[used])
+        parents.append(np.column_stack(used) + firsts[[a, b]])
+    sums, above = np.concatenate(blocks), np.concatenate(parents)
     total = sums[..., 0].sum(axis=1)
     # A pair that has all the runs of one of its terms says nothing more.
     kept = (above[:, 0] == 0) | (total < total[above].min(axis=1) * (1 - 1e-9))
+    singles = [(a, value) for a, size in enumerate(sizes) for value in range(size)]
     tools = np.zeros(len(sums), bool)
     tools[1 : firsts[-1]] = [dimensions[a].holds is not None for a, _ in singles]
     tools |= tools[above].any(axis=1)
-    return Cube(np.moveaxis(sums[kept], 2, 0).copy(), singles, np.sort(above[kept]), tools[kept])
+    return Cube(np.moveaxis(sums[kept], 2, 0).copy(), singles, above[kept], tools[kept])
+
+
+class _Bundle(NamedTuple):
+    """Some dimensions under one code. If runs have several values, ``owners`` are their rows."""
+
+    places: list[int]
+    shape: list[int]
+    codes: Codes
+    owners: Indices | None = None
+
+
+def _bundles(dimensions: tuple[Dimension, ...], rows: slice, room: float) -> list[_Bundle]:
+    """Pack small dimensions together, so that one pass over the runs serves many pairs."""
+    single: list[_Bundle] = []
+    several = []
+    for place, one in sorted(enumerate(dimensions), key=lambda each: -len(each[1].values)):
+        size, codes = len(one.values) + 1, one.codes[rows]
+        fits = next((n for n, b in enumerate(single) if prod(b.shape) * size <= room), None)
+        if one.values and one.holds is not None:
+            owners, held = np.nonzero(one.holds[codes])
+            several.append(_Bundle([place], [size], held.astype(np.int32), owners))
+        elif one.values and fits is not None:
+            places, shape, packed, _ = single[fits]
+            single[fits] = _Bundle([*places, place], [*shape, size], packed * size + codes)
+        elif one.values:
+            single.append(_Bundle([place], [size], codes))
+    return single + several
+
+
+def _tables(
+    dimensions: tuple[Dimension, ...], rows: slice, columns: Floats, period: Codes, periods: int
+) -> Iterator[tuple[tuple[int, ...], Floats]]:
+    """Yield the sums for no, one and two dimensions, by their values, period and column."""
+    add = _Adder(columns)
+    yield (), add(period, [periods])
+    bundles = _bundles(dimensions, rows, (len(period) / periods / 4) ** 0.5)
+    for place, (places, shape, codes, owners) in enumerate(bundles):
+        own, keep = (add, slice(None)) if owners is None else (_Adder(columns[owners]), owners)
+        key = period[keep] * prod(shape) + codes
+        wanted = [*combinations(places, 1), *combinations(places, 2)]
+        yield from _margins(own(key, [periods, *shape]), places, wanted)
+        for other in bundles[:place]:
+            wide = (max(shape) - 1) * (max(other.shape) - 1) > _MOST_PAIRS
+            if other.owners is None and not wide:
+                both = key * prod(other.shape) + other.codes[keep]
+                joint = own(both, [periods, *shape, *other.shape])
+                yield from _margins(joint, places + other.places, product(places, other.places))
+
+
+def _margins(
+    joint: Floats, places: list[int], wanted: Iterable[tuple[int, ...]]
+) -> Iterator[tuple[tuple[int, ...], Floats]]:
+    for chosen in map(sorted, wanted):
+        axes = [0, *(1 + places.index(place) for place in chosen), joint.ndim - 1]
+        yield tuple(chosen), np.moveaxis(np.einsum(joint, [*range(joint.ndim)], axes), 0, -2)
 
 
 class _Adder:
     """Adds rows up by key. A sparse product does all columns in one pass, unlike ``bincount``."""
 
     def __init__(self, columns: Floats) -> None:
-        self._columns = np.ascontiguousarray(columns)
-        self._ones, self._starts = (
-            np.ones(len(columns)),
-            np.arange(len(columns) + 1, dtype=np.int32),
-        )
+        self._columns, self._ones = np.ascontiguousarray(columns), np.ones(len(columns))
+        self._starts = np.arange(len(columns) + 1, dtype=np.int32)
 
-    def __call__(self, key: Codes, slices: int, periods: int) -> Floats:
-        shape = (slices * periods, len(key))
-        sums: Floats = sparse.csc_array((self._ones, key, self._starts), shape) @ self._columns
-        return sums.reshape(slices, periods, -1)
+    def __call__(self, key: Codes, shape: list[int]) -> Floats:
+        matrix = sparse.csc_array((self._ones, key, self._starts), (prod(shape), len(key)))
+        sums: Floats = matrix @ self._columns
+        return sums.reshape(*shape, -1)

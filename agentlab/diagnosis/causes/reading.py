@@ -61,9 +61,14 @@ def read_runs(
     seq, time, weight = (table[name].to_numpy() for name in ("first_seq", "time", "weight"))
     clusters = (pd.factorize(table[name].to_numpy())[0] for name in ("conversation", "request"))
     conversation, request = (codes.astype(np.int32) for codes in clusters)
-    runs = Runs(seq, time, weight, conversation, request, weight, _dimensions(scope, table))
-    order = np.argsort(seq, kind="stable")
-    order = order[np.argsort(time[order], kind="stable")]
+    dimensions = _dimensions(scope, table)
+    if task := next((d for d in dimensions if _names_requests(d, request)), None):
+        dimensions = tuple(d for d in dimensions if d is not task)
+        request = np.where(task.codes < len(task.values), task.codes, request + len(task.values))
+    runs = Runs(seq, time, weight, conversation, request, weight, dimensions)
+    # Runs with one time, such as a bare date, are shuffled: a file may list its failures together.
+    jitter = seq * 2654435761 % 2**32 / 2**32 * 5e-7
+    order = np.argsort(time - np.fmin.reduce(time, initial=np.inf) + jitter, kind="stable")
     return runs.take(order), {m.name: table[f"={m.name}"].to_numpy()[order] for m in metrics}
 
 
@@ -127,7 +132,7 @@ def _of_steps(scope: Scope) -> Tables:
 
 def _encoded(column: pa.ChunkedArray) -> tuple[pa.Array, Codes]:
     """Return the distinct texts and each row's place among them. A null comes after the last."""
-    coded = column.dictionary_encode().combine_chunks()
+    coded = column.cast(pa.large_string()).combine_chunks().dictionary_encode()
     return coded.dictionary, coded.indices.fill_null(len(coded.dictionary)).to_numpy()
 
 
@@ -154,7 +159,7 @@ def _several(kind: Kind, column: pa.ChunkedArray) -> Dimension:
     counts = pd.Series(np.bincount(codes)[owners]).groupby(names.to_pandas()).sum()
     values = sorted(counts.drop("", errors="ignore").nlargest(_MOST_VALUES).index)
     holds = np.zeros((len(lists) + 1, len(values) + 1), bool)
-    holds[owners, pc.index_in(names, pa.array(values, pa.string())).fill_null(-1).to_numpy()] = True
+    holds[owners, pc.index_in(names, pa.array(values, names.type)).fill_null(-1).to_numpy()] = True
     return Dimension(kind, kind, values, codes, holds[:, :-1], given=False)
 
 
@@ -175,6 +180,14 @@ def _tags(tags: pa.ChunkedArray) -> Iterator[Dimension]:
             yield tag
             if (kept := kept + 1) == _MOST_TAGS:
                 return
+
+
+def _names_requests(tag: Dimension, request: Codes) -> bool:
+    """Tell whether a tag is the id of a task, each of which is asked in a few wordings at most."""
+    count, requests = len(tag.values), request.max() + 1
+    if tag.kind != "tag" or not (count > _MOST_NUMBERS and count / 2 < requests < 5 * count):
+        return False
+    return len(np.unique(request * (count + 1) + tag.codes)) < 1.5 * requests
 
 
 def _groups_runs(tag: Dimension) -> bool:

@@ -19,6 +19,11 @@ Kind = Literal["field", "tag", "system_prompt", "model", "tool", "call"]
 DAY = 86_400
 
 
+def dot(one: Any, other: Any) -> float:
+    """Multiply two long vectors without BLAS, whose threads stall on a busy machine."""
+    return float(np.einsum("i,i", one, other))
+
+
 @dataclass(frozen=True)
 class Dimension:
     """A way to slice runs.
@@ -119,7 +124,7 @@ class Runs:
     def mean(self, rows: Indices | Mask | slice = slice(None)) -> float:
         """Return the metric of some rows, or NaN if there are none."""
         weight = self.weight[rows]
-        return float(self.value[rows] @ weight / weight.sum()) if len(weight) else np.nan
+        return dot(self.value[rows], weight) / weight.sum() if len(weight) else np.nan
 
     def _arrays(self) -> list[Any]:
         own = (self.seq, self.time, self.weight, self.conversation, self.request, self.value)

@@ -107,8 +107,8 @@ class Series:
         return before + base, after + start, new
 
     def test(self, before: Indices, after: Indices) -> tuple[float, float]:
-        """Return the evidence that some rows rose above others, and the factor by which sampling,
-        related runs and a restless baseline have weakened it."""
+        """Return the evidence that some rows rose above others, and the factor by which related
+        runs add to its variance."""
         if not (len(before) and len(after)):
             return 0.0, 1.0
         weight, both = self.runs.weight, np.r_[before, after]
@@ -121,9 +121,8 @@ class Series:
         if np.ptp(weight) > 0:
             gain = min(gain, self._as_sampled(before, after))
         groups = (self.runs.conversation, self.runs.request)
-        doubts = [st.clustering(each, self.left, before, after) for each in groups]
-        doubt = max(*doubts, self._wandering(before, after))
-        return float(gain / doubt), doubt
+        related = max(st.clustering(each, self.left, before, after) for each in groups)
+        return float(gain / max(related, self._wandering(before, after))), related
 
     def _as_sampled(self, before: Indices, after: Indices) -> float:
         """Weigh rows against the sampling of their time: where few successes are kept, a string

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from agentlab.diagnosis.causes.runs import Codes, Floats, Indices, Mask
+from agentlab.diagnosis.causes.runs import Codes, Floats, Indices, Mask, dot
 
 _SWEEPS = 3
 _UNTRIMMED = 1.7  # the mean of squared normal values, over that of the smallest seven eighths
@@ -17,7 +17,7 @@ _ALIKE, _ALIKE_WEIGHT = 0.3, 20
 
 def ratio(top: Any, bottom: Any) -> Any:
     """Divide, with 0 for nothing over nothing."""
-    return top / np.maximum(bottom, _TINY)
+    return np.divide(top, np.maximum(bottom, _TINY))
 
 
 def shrunk(effect: Any, variance: Any, doubt: float = 2) -> Any:
@@ -35,23 +35,25 @@ def expectation(
     weight = mass[known]
     level = np.average(score[known], weights=weight)
     left = score[known] - level
+    weighed = weight * left
     masses = [np.bincount(codes[known], weight, len(free)) for codes, free in factors]
     effects = [np.zeros(len(free)) for _, free in factors]
     for sweep in range(_SWEEPS):
-        noise = np.average(left**2, weights=weight)
+        noise = dot(weighed, left) / weight.sum()
         for (codes, free), size, effect in zip(factors, masses, effects, strict=True):
             if sweep and not effect.any():
                 continue
-            mean = effect + ratio(np.bincount(codes[known], weight * left, len(free)), size)
+            mean = effect + ratio(np.bincount(codes[known], weighed, len(free)), size)
             mean -= ratio(mean @ (size * free), size @ free)
             step = free * shrunk(mean, ratio(noise, size)) * size / (size + 3) - effect
             if step.any():
                 effect += step
-                left -= step[codes[known]]
+                left -= step.take(codes[known])
+                weighed = weight * left
     expected = np.full(len(score), level + np.average(left, weights=weight))
     for (codes, _), effect in zip(factors, effects, strict=True):
         if effect.any():
-            expected += effect[codes]
+            expected += effect.take(codes)
     return expected
 
 
@@ -79,20 +81,28 @@ def evidence(before: Any, after: Any, top: float, floor: float) -> Any:
     return np.where(second > first, gain + after[0] * divergence(share + second / width, share), 0)
 
 
+def shift_of_shares(masses: Floats) -> Floats:
+    """Return the log-likelihood ratio that each row's share of row 0 differs in two columns."""
+    pooled = masses.sum(axis=1, keepdims=True) / masses[0].sum()
+    return np.asarray(divergence(masses / masses[0], pooled) @ masses[0])
+
+
 def moments(values: Floats, mass: Floats) -> Floats:
     """Return the columns whose sums :func:`evidence` takes."""
     return np.column_stack([mass, mass * values, mass * values**2])
 
 
-def tail(gain: float, tests: float) -> float:
+def tail(gain: Any, tests: Any) -> Any:
     """Turn a log-likelihood ratio into a one-sided p-value, corrected for a number of tests."""
-    return float(min(1.0, tests * special.ndtr(-np.sqrt(2 * max(gain, 0)))))
+    return np.minimum(1, tests * special.ndtr(-np.sqrt(2 * np.maximum(gain, 0))))
 
 
 def sampling(centred: Floats, weight: Floats) -> float:
     """Return the weight that counts as one observation, which is mostly that of rare values."""
+    if weight.min() == weight.max():
+        return float(weight[0])
     spread = weight * centred**2
-    return float(spread @ weight / spread.sum() if spread.any() else weight @ weight / weight.sum())
+    return float(np.average(weight, weights=spread if spread.any() else weight))
 
 
 def lopsidedness(groups: Codes, before: Indices, after: Indices) -> float:
@@ -134,7 +144,7 @@ def wandering(sides: Sequence[Any]) -> float:
         count = max(1, len(values) // stretch)
         starts = np.arange(count) * len(values) // count
         size, total = (np.add.reduceat(each, starts) for each in (mass, mass * values))
-        variance += mass @ values**2 - total @ (total / size)
+        variance += dot(mass * values, values) - dot(total, total / size)
         if count > 1:
             scores.append(
                 size * (total / size - total.sum() / size.sum()) ** 2 * count / (count - 1)

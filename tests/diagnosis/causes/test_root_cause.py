@@ -107,6 +107,8 @@ def test_empty_and_tiny_workspaces_say_so(ws):
         assert "too few" in causes.summary and "too few" in repr(ws.drivers())
         causes.plot(), ws.drivers().plot()
         load(ws, traffic(5))
+    assert ws.where("false").root_cause().status == "too_few"
+    assert ws.where("false").alerts(watch=["latency", "tool_use"]).empty
 
 
 def test_bad_arguments(struck):

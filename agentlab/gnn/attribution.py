@@ -45,7 +45,8 @@ _STEPS = """
                 over (partition by trace_id) as answers from steps
         ) s using (trace_id)
         where case field when 'calls of the run' then s.name is not null
-            when 'changes of the run' then s.part = 'write' when 'answer of the run' then answers end
+            when 'changes of the run' then s.part = 'write'
+            when 'answer of the run' then answers end
     )
     select trace_id, step_id, position, part, name, coalesce(total, 0) as attribution,
         attention, fault, if(total > 0, raises, lowers) as reason

@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 from xxhash import xxh32_intdigest
 
-from agentlab.features.grounding import DISCOURSE, abbreviated, calculated, could_be_counted
+from agentlab.features.grounding import DISCOURSE, Known, could_be_counted
 from agentlab.features.reading import inputs, read_runs
 from agentlab.features.run import Run, Step
 from agentlab.features.stage import each_trace, hashes
@@ -57,13 +57,16 @@ PART = "if(sort = 'call', coalesce(role, 'read'), sort)"
 _KEPT = 96  # terms of a text: those with the least hashes, so that like texts keep like terms
 _MOST_DRAWN_ON = 4
 _MOST_SOURCES = 20
-_FEW = 500  # traces, which are quicker to read than the workspace's result is to bring up to date
+_FEW = 20_000  # steps, which are quicker to read than the workspace's result is to bring up to date
 _NONE: Terms = frozenset()
 
 
 def flows(scope: Scope) -> pa.Table:
     """Return a row of FLOW for each step of a scope, in no particular order."""
-    if scope is not scope.whole and scope.count() <= _FEW:
+    if (
+        scope is not scope.whole
+        and (scope.query("select sum(steps) from traces")[0][0].as_py() or 0) <= _FEW
+    ):
         return _read(*inputs(scope))["flow"]
     return scope.restrict(
         each_trace(scope, "steps", scope.snapshot.settings.fallback_phrases, _read)["flow"]
@@ -143,22 +146,23 @@ class _Walk:
             m for m in reversed(run.sent) if m.position <= opening or m.role not in apart
         ]
         self.asked = set(_NONE if run.user_steps else run.request_terms)
-        self.known = {*self.asked, *terms(run.user_id)}
+        self.known = Known()
+        self.known.learn(frozenset(self.asked), terms(run.user_id))
         self.told: set[str] = set()
         self.first: dict[str, int] = {}
 
     def row(self, step: Step, sort: str, own: Terms) -> tuple[Any, ...]:
         while self.waiting and self.waiting[-1].position <= step.position:
-            self.known |= terms(self.waiting.pop().text)
+            self.known.learn(terms(self.waiting.pop().text))
         if step.kind == "llm" and not step.in_tool and not self.run.sent:
-            self.known |= terms(step.input)
+            self.known.learn(terms(step.input))
         stated, result, size = figures(own), _result(step, sort), len(own) or 1
         telling = {term for term in stated if not could_be_counted(term)}
         drawn = sorted({self.first[term] for term in telling if term in self.first})
         lacking = telling - self.known
-        lacking -= abbreviated(lacking, self.known)
+        lacking -= self.known.abbreviated(lacking)
         new = [term for term in lacking if term not in self.first] if sort != "user" else []
-        sums = len(calculated(new, self.known)) if new else 0
+        sums = len(self.known.calculated(new))
         measures = (
             *map(math.log1p, (len(own), len(stated))),
             len(own - self.known - self.told) / size,
@@ -172,7 +176,7 @@ class _Walk:
         )
         for term in (*telling, *figures(result)):
             self.first.setdefault(term, step.position)
-        self.known |= result | own if sort == "user" else result
+        self.known.learn(result | own if sort == "user" else result)
         if sort in ("user", "message"):
             (self.asked if sort == "user" else self.told).update(own)
         call = sort == "call"
@@ -189,7 +193,7 @@ class _Walk:
         )
 
     def _used(self, step: Step, found: Iterable[str]) -> int:
-        return sum(self.last_use[term] > step.position for term in self.last_use.keys() & found)
+        return sum(self.last_use[term] > step.position for term in found if term in self.last_use)
 
     def _source(self, step: Step, source: dict[str, Any]) -> tuple[float | None, float, float]:
         found = terms(source["text"])

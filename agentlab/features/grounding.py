@@ -19,7 +19,52 @@ DISCOURSE = terms(lexicon.DISCOURSE)
 _DISCLAIMS = re.compile(lexicon.DISCLAIMS, re.IGNORECASE)
 _SUM = re.compile(r"(?i)total|differen|sum|balance|remain|[=$€£¥]|[共差余元]|合计")
 _MOST_NUMBERS = 1000
+_ENDING = 4  # digits, at least
 _NUMBERED = re.compile(r"\d{1,2}[.)、](?!\d)")
+
+
+class Known(set[str]):
+    """The terms that the agent was given, and the figures that follow from them.
+
+    Figures are sorted out once each, and only when asked for, so a long run takes linear time.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._waiting: list[Terms] = []
+        self._amounts: set[int] = set()
+        self._endings: set[str] = set()
+
+    def learn(self, *texts: Terms) -> None:
+        """Add the terms of some texts."""
+        self.update(*texts)
+        self._waiting += texts
+
+    def abbreviated(self, new: Iterable[str]) -> set[str]:
+        """Return the numbers that end a known identifier, as in "your card ending in 4069"."""
+        numbers = {term for term in new if len(term) > _ENDING and term[1:].isdigit()}
+        return numbers and numbers & self._sorted_out()._endings
+
+    def calculated(self, new: Iterable[str]) -> set[str]:
+        """Return the amounts that are the sum of two known ones, or their difference."""
+        wanted = {term: _cents(term) for term in new if term[0] == "#"}
+        # Among very many amounts, any figure is a sum by chance.
+        if not wanted or len(amounts := self._sorted_out()._amounts) > _MOST_NUMBERS:
+            return set()
+        return {
+            term
+            for term, value in wanted.items()
+            if any(value + other in amounts or value - other in amounts for other in amounts)
+        }
+
+    def _sorted_out(self) -> "Known":
+        found = figures(frozenset().union(*self._waiting))
+        self._waiting.clear()
+        self._amounts.update(_cents(term) for term in found if term[0] == "#")
+        for name in identifiers(found):
+            digits = min(len(name) - len(name.rstrip("0123456789")), 4 * _ENDING)
+            self._endings.update(f"#{name[-size:]}" for size in range(_ENDING, digits + 1))
+        return self
 
 
 class Reply(NamedTuple):
@@ -44,7 +89,7 @@ class Support:
     replies: list[Reply] = field(default_factory=list)
     #: Each call that uses identifiers which no source has.
     calls: list[tuple[Step, list[str]]] = field(default_factory=list)
-    known: set[str] = field(default_factory=set)
+    known: Known = field(default_factory=Known)
     #: Whether there were sources, and their text was recorded.
     checkable: bool = False
 
@@ -58,26 +103,26 @@ def trace_support(run: Run) -> Support:
     records = not run.searches and any((c.output or " ")[0] in "{[" for c in run.calls)
     weight = _RECORD_WEIGHT if records else 1
     if not run.user_steps:
-        known |= run.request_terms
-    known |= terms(run.user_id)
+        known.learn(run.request_terms)
+    known.learn(terms(run.user_id))
     for step in run.steps:
         while waiting and waiting[-1].position <= step.position:
             position, role, text, _ = waiting.pop()
             if role != "assistant" or position <= opening:  # earlier turns had their own sources
-                known |= terms(text)
+                known.learn(terms(text))
         if step.kind == "llm" and not step.in_tool:
             if not run.sent:
-                known |= terms(step.input)
+                known.learn(terms(step.input))
             if step.output:
                 support.replies.append(_reply(step, step.output, known, weight))
         elif step.kind == "user":
-            known |= terms(step.input)
+            known.learn(terms(step.input))
         elif step.kind in ("tool", "retrieval"):
             if not step.in_tool and (new := identifiers(terms(step.input) - known)):
                 support.calls.append((step, new))
-            known.update(terms(step.output), terms(step.error), terms(step.input))
+            known.learn(terms(step.output), terms(step.error), terms(step.input))
         if step.sources and not step.in_tool:
-            known.update(*(terms(source["text"]) for source in step.sources))
+            known.learn(*(terms(source["text"]) for source in step.sources))
     if run.final and run.final.kind != "llm":
         support.replies.append(_reply(run.final, run.said, known, weight))
     return support
@@ -102,7 +147,7 @@ def grounding(support: Support) -> float | None:
     return math.exp(-_STEEPNESS * max(reply.doubt for reply in support.replies))
 
 
-def _reply(step: Step, text: str, known: set[str], weight: float) -> Reply:
+def _reply(step: Step, text: str, known: Known, weight: float) -> Reply:
     """Find the sentence with the largest share of terms that no source has."""
     missing = terms(text) - known - DISCOURSE
     claim, most, stated = "", 0.0, set()
@@ -113,39 +158,15 @@ def _reply(step: Step, text: str, known: set[str], weight: float) -> Reply:
         found = terms(sentence.lstrip("0123456789") if _NUMBERED.match(sentence) else sentence)
         if not (lacking := found & missing):
             continue
-        lacking -= abbreviated(figures(lacking), known)
+        lacking -= known.abbreviated(lacking)
         if (new := figures(lacking)) and _SUM.search(sentence):
-            lacking -= calculated(new, known)
+            lacking -= known.calculated(new)
         stated.update(figures(lacking))
         # Chinese has about twice the terms for the same content.
         share = len(lacking) / (len(found - DISCOURSE) + _SHORT * (2 - sentence.isascii()))
         if share > most:
             claim, most = sentence, share
     return Reply(step, text, claim, weight * most, frozenset(stated))
-
-
-def abbreviated(new: Iterable[str], known: set[str]) -> set[str]:
-    """Return the numbers that end a known identifier, as in "your card ending in 4069"."""
-    endings = [term[1:] for term in new if len(term) > 4 and term[1:].isdigit()]
-    if not endings or len(known) > 20 * _MOST_NUMBERS:
-        return set()
-    names = identifiers(known)
-    return {f"#{end}" for end in endings if any(name.endswith(end) for name in names)}
-
-
-def calculated(new: list[str], known: set[str]) -> set[str]:
-    """Return the amounts that are the sum of two known ones, or their difference."""
-    if len(known) > 20 * _MOST_NUMBERS:
-        return set()
-    amounts = {_cents(term) for term in known if term[0] == "#"}
-    if len(amounts) > _MOST_NUMBERS:  # among so many, any figure is a sum by chance
-        return set()
-    wanted = {term: _cents(term) for term in new if term[0] == "#"}
-    return {
-        term
-        for term, value in wanted.items()
-        if any(value + other in amounts or value - other in amounts for other in amounts)
-    }
 
 
 def could_be_counted(term: str) -> bool:

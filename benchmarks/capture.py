@@ -91,19 +91,22 @@ def measure(setup, url, folder, rate, seconds):
     support("Warm up", "c")
     provider.force_flush()
 
-    times, pauses = [], random.Random(0)
+    times, own, pauses = [], [], random.Random(0)
     others = time.process_time() - time.thread_time()
     for number in range(rate * seconds):
         question = f"Where is my order {number}? Write to u{number}@example.com."
         due = time.perf_counter() + (pause := pauses.expovariate(rate))
         time.sleep(pause)
+        cpu = time.thread_time()
         support(question, f"c{number}")
+        own.append(1000 * (time.thread_time() - cpu))
         times.append(1000 * (time.perf_counter() - due))
     provider.force_flush()
     others = time.process_time() - time.thread_time() - others
     assert not running or running.sent == 10 * len(times) + 10, running
     median, p99 = (statistics.quantiles(times, n=100)[at] for at in (49, 98))
-    print(json.dumps([median, statistics.fmean(times), p99, 1000 * others / len(times)]))
+    cpu = statistics.median(own), 1000 * others / len(times)
+    print(json.dumps([median, statistics.fmean(times), p99, *cpu]))
 
 
 def main(folder, rate, seconds):
@@ -118,7 +121,7 @@ def main(folder, rate, seconds):
                 one = json.dumps([setup, url, str(folder), rate, seconds])
                 row = json.loads(subprocess.check_output([sys.executable, __file__, "--one", one]))
                 bare = bare or row
-                names = ("median", "mean", "p99", "background CPU")
+                names = ("median", "mean", "p99", "own CPU", "background CPU")
                 cells = (
                     f"{n} {v:.2f} ({v - b:+.2f})" for n, v, b in zip(names, row, bare, strict=True)
                 )

@@ -109,9 +109,10 @@ def main(folder, stored, count, commits):
     server = Server(folder)
     try:
         server.measure("warm-up", large, "JSON", 1, 2)
-        for encoding, senders in (("protobuf", 1), ("protobuf", 4), ("gzip", 4), ("JSON", 4)):
-            server.measure("simulated", simulated, encoding, senders, count)
-            server.measure("2.6 kB", large, encoding, senders, count)
+        for senders in (1, 4, 8):
+            server.measure("simulated", simulated, "protobuf", senders, count)
+        for encoding in ENCODINGS:
+            server.measure("2.6 kB", large, encoding, 4, count)
         time_queries("before the small commits", ws)
         server.measure("simulated", simulated, "JSON", 1, commits, size=6)
         time_queries(f"after {commits:,} small commits", ws)

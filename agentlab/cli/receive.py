@@ -2,6 +2,7 @@
 
 import logging
 import signal
+import sys
 import time
 from contextlib import suppress
 from typing import Annotated
@@ -25,6 +26,8 @@ def receive(
     from agentlab.receiver import Receiver
 
     logging.basicConfig(format="%(asctime)s %(message)s")
+    # A commit gives up the interpreter often, and would wait 5 ms each time to get it back.
+    sys.setswitchinterval(0.0005)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     receiver = Receiver(workspace, host=host, port=port, token=token, max_body_mb=max_body_mb)
     with receiver, suppress(KeyboardInterrupt):

@@ -104,9 +104,14 @@ def main(workspace, folder):
                 problem := lab.printed(SETUP.format(runs=str(workspace), long=str(long.path)))
             ), problem
             replay = f"long.replay('{1:032x}')"
-            report("First widget of a kernel, 5,000 steps", [shown(lab, replay, "[role=treeitem]")])
+            times = [
+                (shown(lab, replay, "[role=treeitem]"), lab.page.evaluate(UNTIL, "#newest .rank"))
+                for _ in range(1 + REPEATS)
+            ]
+            report("5,000 steps open, as a kernel's first widget", times[0][:1])
+            report("5,000 steps open", [opened for opened, _ in times[1:]])
             report(
-                "5,000 steps open", [shown(lab, replay, "[role=treeitem]") for _ in range(REPEATS)]
+                "  with all their text and the steps to inspect", [done for _, done in times[1:]]
             )
             for size, repeats in ((100_000, 3), (1_000_000, 1)):
                 times = []

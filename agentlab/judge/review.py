@@ -9,11 +9,11 @@ from agentlab.store.scope import Scope
 # up the queue, makes the next one worth less, and so does each label of the same request.
 _QUEUE = """
     with scored as (
-        select trace_id, outcome, faulty_step, rule_verdict, peer_group, {model} as model_risk,
+        select trace_id, outcome, faulty_step, rule_verdict, peer_group,
             hash(path_hash, rule_verdict, risk_reason) as kin,
-            coalesce({model}, risk, 0.5) as chance,
-            coalesce((rule_verdict = 'success' and {model} > 0.5)
-                or (rule_verdict = 'failure' and {model} < 0.5), false) as disputed,
+            coalesce(model_risk, risk, 0.5) as chance,
+            coalesce((rule_verdict = 'success' and model_risk > 0.5)
+                or (rule_verdict = 'failure' and model_risk < 0.5), false) as disputed,
             chance + 2 * chance * (1 - chance) + disputed::int as worth
         from judged join (select trace_id, outcome from traces) using (trace_id)
         left join (select trace_id, faulty_step from labels) using (trace_id)
@@ -46,6 +46,4 @@ def review_queue(scope: Scope) -> pa.Table:
     First come runs that are likely to have failed or are in doubt, that stand for many others,
     and that are unlike those labelled so far. Failures with no faulty step come last.
     """
-    judged = signals(scope)
-    model = "model_risk" if "model_risk" in judged.column_names else "null::double"
-    return scope.query(_QUEUE.format(model=model), judged=judged)
+    return scope.query(_QUEUE, judged=signals(scope))

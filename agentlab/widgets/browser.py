@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import traitlets
 
+from agentlab import judge
 from agentlab.errors import AgentlabError
-from agentlab.judge.assessment import assessment
 from agentlab.store.filters import Filter
 from agentlab.store.scope import Scope
 from agentlab.widgets import exports, pages
@@ -38,7 +38,7 @@ class Browser(Viewer):
     _view = "browser"
 
     def __init__(self, ask: Ask, select: Select, ids: pa.Table, **start: Any) -> None:
-        ask(assessment)  # slow the first time, so it is done where its progress shows
+        ask(judge.signals)  # slow the first time, so it is done where its progress shows
         super().__init__(ask, view=self._view, **start)
         self._select, self._roster = select, Roster(ask, ids)
         self._choose(self._roster.ids)

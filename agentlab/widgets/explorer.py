@@ -33,14 +33,7 @@ class Grouping(Protocol):
 
 
 class Explorer(Browser):
-    """The map of a set of patterns. It shows when it is the last value of a cell.
-
-    Attributes
-    ----------
-    selection
-        The ``Selection`` that is chosen in the widget now; all its runs if nothing is.
-        ``observe(function, "selection")`` follows it.
-    """
+    """The map of a set of patterns. Its ``selection`` is the runs that are chosen there now."""
 
     _view = "explorer"
 
@@ -55,9 +48,9 @@ class Explorer(Browser):
 
     def _opening(self, roster: Roster) -> Json:
         placed = self._map if roster is self._roster else roster.aligned(self._map)
-        points = np.column_stack([placed[axis].to_numpy() for axis in "xy"])
+        points = np.column_stack([placed["x"].to_numpy(), -placed["y"].to_numpy()])  # up is up
         points = points - points.min(axis=0, initial=np.inf)
-        points *= 65535 / max(points.max(initial=0), 1e-9)
+        points *= 65535 / points.max(axis=0, initial=1e-9)
         return super()._opening(roster) | {
             "total": self._total,
             "x": array(points[:, 0], "u2"),

@@ -3,7 +3,6 @@
 import os
 from typing import Any
 
-from agentlab.judge.assessment import assessment
 from agentlab.store.scope import Scope
 from agentlab.widgets import pages
 from agentlab.widgets.runs import Json, check_id, whole_runs
@@ -16,13 +15,12 @@ class Replay(Viewer):
     _ready: tuple[object, Json] | None = None
 
     def __init__(self, ask: Ask, trace_id: str, compare: str | bool = False) -> None:
-        def prepare(scope: Scope) -> None:
+        def check(scope: Scope) -> None:
             check_id(scope, trace_id)
             if isinstance(compare, str):
                 check_id(scope.whole, compare)
-            assessment(scope)  # slow the first time, so it is done where its progress shows
 
-        ask(prepare)
+        ask(check)
         super().__init__(ask, view="replay", trace_id=trace_id, compare=compare)
         self.trace_id, self._against = trace_id, compare if isinstance(compare, str) else None
 

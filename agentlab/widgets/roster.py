@@ -8,11 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from agentlab import judge
 from agentlab.diagnosis.differences import Facts, numbered_facts
 from agentlab.errors import AgentlabError
 from agentlab.judge.review import review_queue
-from agentlab.store.engine import literal
+from agentlab.store.engine import literal, names_in, query
 from agentlab.store.filters import Filter
 from agentlab.store.scope import Scope
 from agentlab.widgets.runs import Json, list_rows
@@ -20,13 +19,13 @@ from agentlab.widgets.viewer import Ask
 
 Mask = NDArray[np.bool_]
 
-TAG = "tags."
+_TAG = "tags."
 _MOST_TAGS = 200
 _MOST_LABELS = 254  # a code is one byte, and two more stand for the rest and for none
 _FEW_NUMBERS = 12  # a tag with more distinct numbers than this is a quantity
 
-#: The columns that the browser may name, besides tags.
-COLUMNS = {
+# The columns that the browser may name, besides tags.
+_COLUMNS = {
     "verdict": "verdict",
     "labelled": "(outcome is not null)::int",
     "risk": "risk",
@@ -52,10 +51,8 @@ class Roster:
     """Some runs, each known by its row."""
 
     def __init__(self, ask: Ask, ids: pa.Table) -> None:
-        self._ask, self.ids = (
-            ask,
-            ids.select(["trace_id"]).cast(pa.schema({"trace_id": pa.string()})),
-        )
+        self._ask = ask
+        self.ids = pa.table({"trace_id": ids["trace_id"].cast(pa.string())})
 
     def __len__(self) -> int:
         return int(self.ids.num_rows)
@@ -68,34 +65,28 @@ class Roster:
         """Name the columns and tags that have values."""
 
         def find(scope: Scope) -> list[str]:
-            plain = COLUMNS | {"query": "query"}
+            plain = _COLUMNS | {"query": "query"}
             known = ", ".join(f"count({sql}) as {name}" for name, sql in plain.items())
-            counts = _with_signals(scope, f"select {known}").to_pylist()[0]
+            counts = _from_traces(scope, f"select {known}").to_pylist()[0]
             tags = scope.query(
-                "select unnest(map_keys(tags)) as tag from traces",
-            )["tag"].value_counts()
-            order = pc.array_sort_indices(tags.field("counts"), order="descending")[:_MOST_TAGS]
-            common = sorted(tags.field("values").take(order).to_pylist())
-            return [name for name in counts if counts[name]] + [TAG + tag for tag in common]
+                "select tag from (select unnest(map_keys(tags)) as tag from traces) group by 1 "
+                f"order by count(*) desc, tag limit {_MOST_TAGS}"
+            )["tag"].to_pylist()
+            return [name for name in counts if counts[name]] + [_TAG + tag for tag in sorted(tags)]
 
         return self._ask(find)
 
     def column(self, name: str) -> Json:
         """Return a column as ``numbers``, or as the ``codes`` of ``labels``, commonest first."""
-        if name.startswith(TAG):
-            sql = f"tags[{literal(name.removeprefix(TAG))}]"
-        elif (sql := COLUMNS.get(name, "")) == "":
-            raise AgentlabError(f"There is no column {name!r}; use one of {', '.join(COLUMNS)}.")
+        if name.startswith(_TAG):
+            sql = f"tags[{literal(name.removeprefix(_TAG))}]"
+        elif (sql := _COLUMNS.get(name, "")) == "":
+            raise AgentlabError(f"There is no column {name!r}; use one of {', '.join(_COLUMNS)}.")
         select = f"select trace_id, {sql} as value, try_cast(value as double) as number"
-        judged = name in ("verdict", "risk")
-        table = self.aligned(
-            self._ask(
-                lambda s: _with_signals(s, select) if judged else s.query(f"{select} from traces")
-            )
-        )
+        table = self.aligned(self._ask(lambda scope: _from_traces(scope, select)))
         values, numbers = table["value"], table["number"]
         if not pa.types.is_string(values.type) or (
-            name.startswith(TAG)
+            name.startswith(_TAG)
             and numbers.null_count == values.null_count
             and len(numbers.unique()) > _FEW_NUMBERS
         ):
@@ -144,22 +135,17 @@ class Roster:
         return np.unpackbits(np.frombuffer(bits, np.uint8), count=len(self)).astype(bool)
 
 
-def _with_signals(scope: Scope, select: str) -> pa.Table:
-    return scope.query(
-        f"{select} from traces join judged using (trace_id)", judged=judge.signals(scope)
-    )
+def _from_traces(scope: Scope, select: str) -> pa.Table:
+    judged = {"verdict", "risk"} & set(names_in(select))
+    return scope.query(f"{select} from traces" + " join signals using (trace_id)" * bool(judged))
 
 
 def _coded(values: pa.ChunkedArray) -> Json:
     """Number the commonest texts from 2. Code 0 is for none, and 1 for any other."""
-    counts = (
-        pa.table({"value": values.drop_null()}).group_by("value").aggregate([([], "count_all")])
-    )
-    labels = counts.sort_by([("count_all", "descending"), ("value", "ascending")])["value"][
-        :_MOST_LABELS
-    ]
-    codes = (
-        pc.add(pc.index_in(values, labels), 2).fill_null(1).to_numpy()
-        * values.is_valid().to_numpy()
-    )
+    labels = query(
+        "select value from texts where value is not null group by 1 "
+        f"order by count(*) desc, value limit {_MOST_LABELS}",
+        texts=pa.table({"value": values}),
+    )["value"]
+    codes = pc.if_else(values.is_valid(), pc.add(pc.index_in(values, labels), 2).fill_null(1), 0)
     return {"codes": array(codes, "u1"), "labels": [None, "(others)", *labels.to_pylist()]}

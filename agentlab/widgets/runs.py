@@ -21,7 +21,6 @@ _MOST_TEXT = 200_000
 _FEW_STEPS = 500
 # The characters that each text of a run may take, by how many steps the run has.
 _ROOM = f"greatest(1000, least({_MOST_TEXT}, 8_000_000 // size))"
-_BRIEF_ROOM = f"if(size > {_FEW_STEPS}, 60, {_ROOM})"
 _MOST_TURNS = 100
 
 
@@ -114,35 +113,24 @@ def list_rows(scope: Scope, ids: Sequence[str]) -> list[Json]:
 def whole_runs(scope: Scope, ids: Collection[str], brief: bool = False) -> dict[str, Json]:
     """Return some runs with ``steps``, ``findings``, ``suspects``, and the scope's ``turns``.
 
-    If ``brief``, a run of many steps has only the start of each text, and is marked so.
+    If ``brief``, a run of many steps has only the start of each text and no suspects, and says so.
     """
     few = scope.among(ids_table(ids))
     found = _titled(few)
     runs = {row["trace_id"]: row for row in _rows(few, found, whole=True)}
-    parts = {
-        "steps": few.query(
-            _STEPS.format(room=_BRIEF_ROOM if brief else _ROOM), roles=tool_roles(few)
-        ),
-        "findings": found,
-        "suspects": judge.suspects(few),
-    }
-    for name, table in parts.items():
-        grouped = by_trace(table)
-        for id_, run in runs.items():
-            run[name] = grouped[id_]
-    turns = (
-        by_trace(_turns(scope, few), "run")
-        if any("conversation_id" in r for r in runs.values())
-        else {}
-    )
+    brief = brief and any(run["steps"] > _FEW_STEPS for run in runs.values())
+    steps = by_trace(few.query(_STEPS.format(room=60 if brief else _ROOM), roles=tool_roles(few)))
+    findings, suspects = by_trace(found), {} if brief else by_trace(judge.suspects(few))
+    talks = any("conversation_id" in run for run in runs.values())
+    turns = by_trace(_turns(scope, few), "run") if talks else {}
+    parts = {"steps": steps, "findings": findings, "suspects": suspects, "turns": turns}
     for id_, run in runs.items():
-        run["turns"] = turns.get(id_, [])
-        run["brief"] = brief and len(run["steps"]) > _FEW_STEPS
+        run |= {name: part.get(id_, []) for name, part in parts.items()} | {"brief": brief}
         _add_timing(run["steps"])
     return runs
 
 
-def by_trace(table: pa.Table, key: str = "trace_id") -> defaultdict[str, list[Json]]:
+def by_trace(table: pa.Table, key: str = "trace_id") -> dict[str, list[Json]]:
     """Group a table's rows by a column, which they lose."""
     grouped = defaultdict(list)
     for row in records(table):

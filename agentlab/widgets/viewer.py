@@ -13,6 +13,7 @@ import traitlets
 from agentlab import schema
 from agentlab.diagnosis.alignment import align, best_peers, parting
 from agentlab.errors import AgentlabError
+from agentlab.gnn.saving import saved
 from agentlab.store.scope import Scope
 from agentlab.store.writing import write_labels
 from agentlab.widgets import exports, pages, whatif
@@ -62,7 +63,9 @@ class Viewer(anywidget.AnyWidget):  # type: ignore[misc]
 
     def _state(self) -> object:
         """Return something that changes whenever the workspace does."""
-        return self._ask(lambda scope: (scope.snapshot.versions, scope.snapshot.settings))
+        snapshot = self._ask(lambda scope: scope.snapshot)
+        model = saved(snapshot.store)
+        return snapshot.versions, snapshot.settings, model and model.identity
 
     def _answer_run(self, trace_id: str, brief: bool = False) -> Json:
         return self._ask(lambda scope: _runs(scope, trace_id, brief=brief)[0])
@@ -102,10 +105,8 @@ class Viewer(anywidget.AnyWidget):  # type: ignore[misc]
 
     def _page(self, title: str, answers: Json, path: str | os.PathLike[str] | None) -> str:
         page = pages.page(title, pages.fragment(self._start, answers))
-        store, traces = (
-            self._ask(lambda scope: scope.snapshot.store),
-            len(answers.get("rows") or answers["runs"]),
-        )
+        store = self._ask(lambda scope: scope.snapshot.store)
+        traces = len(answers.get("rows") or answers["runs"])
         if path is None:
             store.audit("export", traces=traces)
         elif Path(path).suffix.lower() in (".html", ".htm"):

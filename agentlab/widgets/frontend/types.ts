@@ -85,7 +85,7 @@ export interface Row extends Usage {
 export type ListRow = Row & { steps?: number };
 
 export interface Run extends Omit<Row, "findings"> {
-  /** Whether its texts are only their first words, so that it could be drawn sooner. */
+  /** Whether it has only the start of each text and no suspects, so as to be drawn sooner. */
   brief: boolean;
   steps: Step[];
   findings: Finding[];

@@ -70,7 +70,7 @@ export function Header({ scene: { run, current, select }, suspects, labels, goTo
         )
       )}
       <div class="line jumps">
-        <span class="quiet">Inspect</span>
+        <span class="quiet">{run.brief ? "Reading the whole run…" : "Inspect"}</span>
         {suspects.slice(0, 3).map((node) => (
           <Button
             look="chip"

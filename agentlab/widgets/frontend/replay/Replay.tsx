@@ -59,6 +59,7 @@ export function Replay({ id, compare = false, opened, onLabel }: Props) {
     AFTER_DRAWING_MS,
   );
   useEffect(() => setTab((tab) => (tab === "whatIf" ? "steps" : tab)), [trace_id]);
+  if (full.error) return <Waiting answer={full} />;
   const run = (!full.pending && full.value) || answer.value;
   if (!run) return <Waiting answer={answer} />;
   if (!run.steps.length) return <Empty>No step of this run has been recorded yet.</Empty>;
@@ -258,7 +259,7 @@ function Loaded({ tab, setTab, goTo, ...props }: LoadedProps) {
 
 /** Open where the trouble is, or else on the last thing that the agent said. */
 function firstToShow(run: Run, { byId, steps }: Outline) {
-  const suspect = byId.get(run.suspects[0]?.step_id);
+  const suspect = byId.get((run.suspects[0] ?? run.findings[0])?.step_id);
   const answer = steps.findLast(({ step }) => step.kind === "llm" && step.output);
   const wrong = suspect && (troubled(suspect) || run.verdict === "failure") ? suspect : undefined;
   return (

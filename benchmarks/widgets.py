@@ -23,7 +23,7 @@ sys.path[0] = str(Path(__file__).parents[1] / "tests")  # where this file would 
 from traces import agent, llm, otlp, tool  # noqa: E402
 from widgets.lab import drag, jupyterlab  # noqa: E402
 
-REPEATS = 5
+REPEATS = 3
 SETUP = """
 import agentlab as al, numpy as np, pandas as pd
 ws, long = al.Workspace({runs!r}), al.Workspace({long!r})
@@ -113,7 +113,7 @@ def main(workspace, folder):
             report(
                 "  with all their text and the steps to inspect", [done for _, done in times[1:]]
             )
-            for size, repeats in ((100_000, 3), (1_000_000, 1)):
+            for size, repeats in ((100_000, REPEATS), (1_000_000, 1)):
                 times = []
                 for _ in range(repeats):
                     lab.printed(f"explorer = patterns.explore(places=places({size}))")

@@ -22,7 +22,7 @@ import {
 export type View = { zoom: number; centre?: [number, number] };
 export const WHOLE: View = { zoom: 1 };
 
-const MARGIN = 36;
+const MARGIN = 44;
 const MOST_STRETCH = 1.8;
 
 interface Props {

@@ -19,7 +19,8 @@ export const duration = known((ms) => {
   if (ms < 120e3) return `${(ms / 1e3).toFixed(ms < 1e4 ? 2 : 1)} s`;
   return ms < 72e5 ? `${(ms / 6e4).toFixed(1)} min` : `${(ms / 36e5).toFixed(1)} h`;
 });
-export const percent = known((share) => {
+export const percent = known((exact) => {
+  const share = +exact.toFixed(9); // a sum of weights may fall just short of 1
   if (share > 0 && share < 0.001) return "<0.1%";
   if (share < 1 && share > 0.999) return ">99.9%";
   return `${(100 * share).toFixed((share > 0 && share < 0.095) || (share > 0.99 && share < 1) ? 1 : 0)}%`;

@@ -2,6 +2,7 @@ import { useMemo } from "preact/hooks";
 import { clamp, type Mask, type Numbers } from "../arrays";
 import { textWidth } from "../format";
 import type { Pattern } from "../types";
+import { patternColour } from "./Legend";
 import type { Points } from "./raster";
 
 const WIDEST = 132;
@@ -69,7 +70,12 @@ export function Names({ points, groups, patterns, mask, screen, width, height }:
         <span
           key={pattern.pattern_id}
           class={`label ${isDim(pattern) ? "is-dim" : ""}`}
-          style={{ left: `${x}px`, top: `${y}px`, maxWidth: `${WIDEST}px` }}
+          style={{
+            left: `${x}px`,
+            top: `${y}px`,
+            maxWidth: `${WIDEST}px`,
+            "--hue": patternColour(pattern.pattern_id),
+          }}
         >
           {pattern.name}
         </span>

@@ -180,7 +180,14 @@ function Trend({ shares, colour }: { shares: number[]; colour: string }) {
     .map((share, i) => `${(64 * i) / (shares.length - 1)},${15 - (13 * share) / most}`)
     .join(" ");
   return (
-    <svg class="trend" width={64} height={16} style={{ color: colour }}>
+    <svg
+      class="trend"
+      width={64}
+      height={16}
+      viewBox="0 0 64 16"
+      preserveAspectRatio="none"
+      style={{ color: colour }}
+    >
       <title>Share over time, up to {percent(most)}</title>
       <polygon points={`0,16 ${line} 64,16`} />
       <polyline points={line} />

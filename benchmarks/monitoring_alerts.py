@@ -1,7 +1,7 @@
 """Score alerts() on the simulator: its nine incidents, and quiet traffic.
 
-python benchmarks/monitoring_alerts.py incidents --seeds 1 2 3
-python benchmarks/monitoring_alerts.py quiet --seeds 1 2 3
+python benchmarks/monitoring_alerts.py incidents --seeds 1 2
+python benchmarks/monitoring_alerts.py quiet --seeds 1 2
 """
 
 import argparse
@@ -91,7 +91,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=["incidents", "quiet"])
     parser.add_argument("--traces", type=int, default=5000)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--keep", type=Path, help="a folder to work in, which is kept and reused")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

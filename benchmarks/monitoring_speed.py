@@ -1,6 +1,8 @@
 """Time root_cause() on simulated runs with eight dimensions and one planted incident.
 
-python benchmarks/monitoring_speed.py --traces 1000000
+python benchmarks/monitoring_speed.py --traces 1000000 --keep FOLDER
+
+Loading takes some minutes, so keep the folder to repeat the timing.
 """
 
 import argparse

@@ -71,7 +71,10 @@ def split_runs(scope: Scope, metric: Metric) -> Splits:
     y = np.sqrt(np.clip(y, 0, np.quantile(y, 0.995))) if metric.skewed else y
     y = (y - y.mean()) / (y.std() or 1)
     fields, explained = _shapley(features, x, y, runs.weight[rows])
-    tree = _tree(x, y, runs.weight[rows])
+    # Tokens nearly always tell most, but nobody can act on them, so they are the last resort.
+    plain = np.array(["tokens" not in feature.field for feature in features])
+    (tree, fit), (fuller, best) = (_tree(x * use, y, runs.weight[rows]) for use in (plain, 1))
+    tree = tree if fit >= 0.7 * best else fuller
     return Splits(metric, fields, _nodes(tree, features, runs, metric), explained)
 
 
@@ -111,7 +114,7 @@ def _shapley(features: list[_Feature], x: Any, y: Floats, weight: Floats) -> tup
     ), explained
 
 
-def _tree(x: Any, y: Floats, weight: Floats) -> Any:
+def _tree(x: Any, y: Floats, weight: Floats) -> tuple[Any, float]:
     from sklearn.tree import DecisionTreeRegressor
 
     # Of columns that say the same, the first is the plainest.
@@ -119,9 +122,8 @@ def _tree(x: Any, y: Floats, weight: Floats) -> Any:
     x = x * np.isin(np.arange(x.shape[1]), first)
     least = max(10, len(y) // 200)
     options = {"min_samples_leaf": least, "min_impurity_decrease": max(_LEAST_GAIN, 15 / len(y))}
-    return (
-        DecisionTreeRegressor(max_depth=_DEPTH, random_state=0, **options).fit(x, y, weight).tree_
-    )
+    model = DecisionTreeRegressor(max_depth=_DEPTH, random_state=0, **options).fit(x, y, weight)
+    return model.tree_, model.score(x, y, weight)
 
 
 def _nodes(tree: Any, features: list[_Feature], runs: Runs, metric: Metric) -> pd.DataFrame:

@@ -44,7 +44,7 @@ def own_rules(scope: Scope, runs: Runs) -> Iterator[Alert]:
     for name, rule in scope.snapshot.settings.alert_rules.items():
         try:
             chosen = scope.beside(scope.filter.where(rule.where or "true"))
-            inside = np.isin(runs.seq, chosen.numbers())
+            inside = runs.among(chosen.numbers())
             if rule.metric:
                 yield from _breaches(chosen, runs, inside, name, rule)
             else:

@@ -119,7 +119,7 @@ def _alert(runs: Runs, seen: _Seen, risk: Floats | None, terms: Slice | None = N
     what = f"{metric.title} {movement(metric, before, after)} in {in_words(named)}"
     if watch.members is not None:
         inside = np.r_[watch.members, np.zeros(len(runs) - len(watch.members), bool)]
-        failed, judged = np.sum(watch.runs.value == 1), np.isin(runs.seq[inside], watch.runs.seq)
+        failed, judged = np.sum(watch.runs.value == 1), inside & runs.among(watch.runs.seq)
         what = f'A new pattern, "{metric.title}", fails in {failed:,} of {judged.sum():,} runs'
         named, condition = {"pattern_id": metric.sql}, f"pattern_id = {metric.sql}"
         before, after = np.nan, failed / judged.sum()

@@ -68,7 +68,9 @@ class Watch:
             if found and cause.kind == "mix":
                 before = runs.mean(slice(*found.window[:2]))
                 after = before + moved
-            if self._matters(before, after):
+            # It must be plain to see, and not only after allowing for the mix and the hour.
+            plain = cause.kind == "mix" or self._matters(cause.past.mean(), after)
+            if plain and self._matters(before, after):
                 causes.append(cause)
         return causes
 

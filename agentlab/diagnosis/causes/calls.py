@@ -50,7 +50,7 @@ def blame_tool(scope: Scope, metric: Metric, cause: Cause) -> Cause:
     sample = scope.among(ids_of(scope, sides[0] + sides[1]))
     calls, values = by_call(sample, sides[0] + sides[1])
     calls = calls.measuring(values[column[metric.name]])
-    late = np.isin(calls.seq, sides[1].seq)
+    late = calls.among(sides[1].seq)
     for terms, tool in tools.items():
         own = calls.within((tool,))
         if (calls.mean(own & late) - calls.mean(own & ~late)) / cause.excess > 0.5:

@@ -111,12 +111,13 @@ def _changes(found: Investigation) -> Iterator[tuple[Any, ...]]:
 def timeline(found: Investigation) -> pd.DataFrame:
     """Return the metric of the first slices, and of the other runs, period by period.
 
-    ``period`` is the mean time of its runs, so that a line does not rise before its cause.
+    A slice's periods are cut at its start, and ``period`` is the mean time of their runs.
     """
     runs = found.baseline + found.current
     runs = runs.take(np.isfinite(runs.time))
     names = [in_words(runs.named(cause.terms)) for cause, _ in found.causes[:DRAWN]]
     masks = [runs.within(cause.terms) for cause, _ in found.causes[:DRAWN]]
+    starts = dict(zip(names, (cause.start for cause, _ in found.causes), strict=False))
     # As many periods as leave some runs of a slice in each.
     count = np.clip(np.median([mask.sum() for mask in masks] or [len(runs)]) / 20, 10, 60)
     wanted = np.ptp(runs.time) / count if len(runs) else 0
@@ -126,7 +127,9 @@ def timeline(found: Investigation) -> pd.DataFrame:
     for name, mask in zip(
         [*names, "other runs" if names else "all runs"], [*masks, rest], strict=True
     ):
-        which = np.unique(runs.time[mask] // length, return_inverse=True)[1]
+        start = starts.get(name, np.nan)
+        edge = 0 if np.isnan(start) else start
+        which = np.unique((runs.time[mask] - edge) // length, return_inverse=True)[1]
         weight = runs.weight[mask]
         value = np.bincount(which, weight * runs.value[mask]) / np.bincount(which, weight)
         period = pd.to_datetime(

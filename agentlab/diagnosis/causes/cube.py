@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import combinations, product
 from math import prod
+from string import ascii_uppercase
 from typing import NamedTuple
 
 import numpy as np
@@ -127,8 +128,8 @@ def _margins(
     joint: Floats, places: list[int], wanted: Iterable[tuple[int, ...]]
 ) -> Iterator[tuple[tuple[int, ...], Floats]]:
     for chosen in map(sorted, wanted):
-        axes = [0, *(1 + places.index(place) for place in chosen), joint.ndim - 1]
-        yield tuple(chosen), np.moveaxis(np.einsum(joint, [*range(joint.ndim)], axes), 0, -2)
+        axes = "".join(ascii_uppercase[places.index(place)] for place in chosen)
+        yield tuple(chosen), np.einsum(f"p{ascii_uppercase[: len(places)]}c->{axes}pc", joint)
 
 
 class _Adder:

@@ -76,7 +76,7 @@ def _distinct(causes: list[Cause]) -> list[Cause]:
             pause = cause.start - earlier.end
             length = cause.runs.time[-1] - earlier.start
             if cause.terms == earlier.terms and not pause > length / 10:
-                later = cause.runs.take(~np.isin(cause.runs.seq, earlier.runs.seq))
+                later = cause.runs.take(~cause.runs.among(earlier.runs.seq))
                 kept[place] = replace(
                     earlier,
                     end=max(earlier.end, cause.end),

@@ -163,7 +163,7 @@ def _shared_out(runs: Runs, question: Question, found: Explanation) -> Investiga
 
 def _baseline_first(runs: Runs, baseline: Scope, asked: Scope) -> tuple[Runs, int]:
     """Give each run to one side. Those in both go to the side that the other one contains."""
-    before, after = (np.isin(runs.seq, scope.numbers()) for scope in (baseline, asked))
+    before, after = (runs.among(scope.numbers()) for scope in (baseline, asked))
     if (after & ~before).any():
         after &= ~before
         # What came before a baseline is not what happened since.

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -53,22 +54,24 @@ def read_runs(
     table = select(
         scope,
         "first_seq, epoch_us(start_time) / 1e6 as time, weight, "
-        "if(conversation_id is null, hash(first_seq), hash(conversation_id)) as conversation, "
-        "if(request is null, hash(first_seq), hash(request)) as request, "
+        "if(conversation_id is null, null, hash(conversation_id)) as conversation, "
+        "if(request is null, null, hash(request)) as request, "
         f"{', '.join(FIELDS)}, tags, path{values}",
         source,
     )
     seq, time, weight = (table[name].to_numpy() for name in ("first_seq", "time", "weight"))
-    clusters = (pd.factorize(table[name].to_numpy())[0] for name in ("conversation", "request"))
-    conversation, request = (codes.astype(np.int32) for codes in clusters)
-    dimensions = _dimensions(scope, table)
+    with ThreadPoolExecutor(1) as pool:
+        groups = pool.map(_groups, (table["conversation"], table["request"]))
+        # Runs with one time, such as a bare date, are shuffled: a file may list failures together.
+        jitter = seq * 2654435761 % 2**32 / 2**32 * 5e-7
+        ranks = time - np.fmin.reduce(time, initial=np.inf) + jitter
+        ordering = pool.submit(np.argsort, ranks, kind="stable")
+        dimensions = _dimensions(scope, table)
+    (conversation, request), order = groups, ordering.result()
     if task := next((d for d in dimensions if _names_requests(d, request)), None):
         dimensions = tuple(d for d in dimensions if d is not task)
         request = np.where(task.codes < len(task.values), task.codes, request + len(task.values))
     runs = Runs(seq, time, weight, conversation, request, weight, dimensions)
-    # Runs with one time, such as a bare date, are shuffled: a file may list its failures together.
-    jitter = seq * 2654435761 % 2**32 / 2**32 * 5e-7
-    order = np.argsort(time - np.fmin.reduce(time, initial=np.inf) + jitter, kind="stable")
     return runs.take(order), {m.name: table[f"={m.name}"].to_numpy()[order] for m in metrics}
 
 
@@ -86,6 +89,13 @@ def condition_of(runs: Runs, terms: Slice) -> str:
         for d, value in ((runs.dimensions[place], value) for place, value in terms)
     ]
     return " and ".join(parts) or "true"
+
+
+def _groups(hashes: pa.ChunkedArray) -> Codes:
+    """Number the distinct hashes. A run without one is a group by itself."""
+    coded = hashes.combine_chunks().dictionary_encode()
+    alone = len(coded.dictionary) + np.cumsum(coded.is_null(), dtype=np.int32) - 1
+    return np.asarray(pc.coalesce(coded.indices, alone))
 
 
 def _dimensions(scope: Scope, table: pa.Table) -> tuple[Dimension, ...]:
@@ -184,10 +194,10 @@ def _tags(tags: pa.ChunkedArray) -> Iterator[Dimension]:
 
 def _names_requests(tag: Dimension, request: Codes) -> bool:
     """Tell whether a tag is the id of a task, each of which is asked in a few wordings at most."""
-    count, requests = len(tag.values), request.max() + 1
+    count, requests = len(tag.values), request.max(initial=0) + 1
     if tag.kind != "tag" or not (count > _MOST_NUMBERS and count / 2 < requests < 5 * count):
         return False
-    return len(np.unique(request * (count + 1) + tag.codes)) < 1.5 * requests
+    return bool(len(np.unique(request * (count + 1) + tag.codes)) < 1.5 * requests)
 
 
 def _groups_runs(tag: Dimension) -> bool:

@@ -1,5 +1,6 @@
 """One metric over some runs, made ready for testing whether a slice of it rose."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -60,7 +61,7 @@ class Question:
 
 class Series:
     """Each run's ``score`` (the metric, on a scale where effects add up and the change sought is
-    a rise), and what is ``left`` of it after allowing for the run's kind and its hour of day."""
+    a rise), and what is ``left`` of it after allowing for the run's kind and time."""
 
     def __init__(self, runs: Runs, question: Question) -> None:
         self.runs, self.question = runs, question
@@ -122,7 +123,7 @@ class Series:
             gain = min(gain, self._as_sampled(before, after))
         groups = (self.runs.conversation, self.runs.request)
         related = max(st.clustering(each, self.left, before, after) for each in groups)
-        return float(gain / max(related, self._wandering(before, after))), related
+        return st.despite(gain / related, self._wandering(before, after) / related), related
 
     def _as_sampled(self, before: Indices, after: Indices) -> float:
         """Weigh rows against the sampling of their time: where few successes are kept, a string
@@ -143,7 +144,7 @@ class Series:
         own = st.wandering([(self.left[rows], self.mass[rows]) for rows in (before, after)])
         cuts = [0, after[0], after[-1] + 1, len(self.runs)]
         parts = [(self.left[a:b], self.mass[a:b]) for a, b in pairwise(cuts)]
-        around = st.wandering([np.c_[parts[0], parts[2]], parts[1]])
+        around = st.wandering([np.hstack([parts[0], parts[2]]), parts[1]])
         return max(own, 1 + (around - 1) * len(after) / len(parts[1][0]))
 
     def dated(self, terms: Slice, window: Window) -> Window:
@@ -211,10 +212,18 @@ class Series:
                 # A model that was replaced would take the credit for the time before.
                 if dimension.kind != "model" or free.all():
                     factors.append((dimension.codes, free))
-        strata = list(runs.strata)
-        if question.split is None and runs.time[-1] - runs.time[0] > 2 * DAY:
-            strata.append((runs.time.astype(np.int64) // 3600 % 24).astype(np.int32))
+        strata = [*runs.strata, *(_cycles(runs.time) if question.split is None else ())]
         return factors + [(codes, np.ones(codes.max() + 1, bool)) for codes in strata]
+
+
+def _cycles(time: Floats) -> Iterator[Codes]:
+    """Yield the hour of the day and whether it is a weekend, once each has come round again."""
+    hours = (time.astype(np.int64) // 3600).astype(np.int32)
+    if time[-1] - time[0] > 2 * DAY:
+        yield hours % 24
+    weekend = (hours + 3 * 24) % (7 * 24) >= 5 * 24  # 1970 began on a Thursday
+    if weekend.any() and np.ptp(hours[weekend]) > 7 * 24:
+        yield weekend.astype(np.int32)
 
 
 def newcomers(runs: Runs, codes: Codes, size: int) -> Mask:

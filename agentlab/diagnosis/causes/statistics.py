@@ -10,6 +10,7 @@ from agentlab.diagnosis.causes.runs import Codes, Floats, Indices, Mask, dot
 
 _SWEEPS = 3
 _UNTRIMMED = 1.7  # the mean of squared normal values, over that of the smallest seven eighths
+_STRETCHES = 8
 _TINY = 1e-12
 # Until some 20 repeats show otherwise, related runs are taken to be this much alike.
 _ALIKE, _ALIKE_WEIGHT = 0.3, 20
@@ -33,14 +34,15 @@ def expectation(
     A factor is its codes, and the values that may have an effect. The others count as average.
     """
     weight = mass[known]
+    wide = [(codes.astype(np.intp), free) for codes, free in factors]  # or each use converts them
     level = np.average(score[known], weights=weight)
     left = score[known] - level
     weighed = weight * left
-    masses = [np.bincount(codes[known], weight, len(free)) for codes, free in factors]
+    masses = [np.bincount(codes[known], weight, len(free)) for codes, free in wide]
     effects = [np.zeros(len(free)) for _, free in factors]
     for sweep in range(_SWEEPS):
         noise = dot(weighed, left) / weight.sum()
-        for (codes, free), size, effect in zip(factors, masses, effects, strict=True):
+        for (codes, free), size, effect in zip(wide, masses, effects, strict=True):
             if sweep and not effect.any():
                 continue
             mean = effect + ratio(np.bincount(codes[known], weighed, len(free)), size)
@@ -51,7 +53,7 @@ def expectation(
                 left -= step.take(codes[known])
                 weighed = weight * left
     expected = np.full(len(score), level + np.average(left, weights=weight))
-    for (codes, _), effect in zip(factors, effects, strict=True):
+    for (codes, _), effect in zip(wide, effects, strict=True):
         if effect.any():
             expected += effect.take(codes)
     return expected
@@ -139,18 +141,30 @@ def wandering(sides: Sequence[Any]) -> float:
     as long as the shorter one. A side is its values in order, and their masses."""
     lengths = [len(values) for values, _ in sides]
     stretch = max(min(*lengths, sum(lengths) // 12), sum(lengths) // 200, 10)
-    scores, variance = [np.zeros(0)], 0.0
+    scores, within = [np.zeros(0)], 0.0
     for values, mass in sides:
         count = max(1, len(values) // stretch)
         starts = np.arange(count) * len(values) // count
         size, total = (np.add.reduceat(each, starts) for each in (mass, mass * values))
-        variance += dot(mass * values, values) - dot(total, total / size)
+        within += dot(mass * values, values) - dot(total, total / size)
         if count > 1:
             scores.append(
                 size * (total / size - total.sum() / size.sum()) ** 2 * count / (count - 1)
             )
     # The wildest stretches are left out, as they may be other incidents.
     calm = np.sort(np.concatenate(scores))[: sum(map(len, scores)) * 7 // 8]
-    spread = _UNTRIMMED * ratio(calm.sum(), variance / sum(mass.sum() for _, mass in sides))
-    restless = len(calm) > 4 and spread > special.chdtri(len(calm), 0.05)
-    return float(spread / len(calm)) if restless else 1.0
+    values, mass = np.concatenate(sides, axis=1)
+    spread = _UNTRIMMED * calm.sum()
+    if len(calm) < 5 or ratio(spread * mass.sum(), within) < special.chdtri(len(calm), 0.02):
+        return 1.0
+    # Evidence is measured against the variance of both sides together, so this is too.
+    together = dot(mass * values, values) - dot(mass, values) ** 2 / mass.sum()
+    return float(max(1, ratio(spread / len(calm) * mass.sum(), together)))
+
+
+def despite(gain: float, factor: float) -> float:
+    """Discount evidence by a factor that was estimated from only a few stretches (Student's t)."""
+    if factor <= 1:
+        return gain
+    freedom = _STRETCHES * (factor / (factor - 1)) ** 2
+    return float(freedom / 2 * np.log1p(2 * gain / factor / freedom))

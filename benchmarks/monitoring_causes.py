@@ -22,25 +22,30 @@ from agentlab.diagnosis.measures import METRICS
 
 #: What an incident adds to a slice's failure rate, or to its latency as a share of it.
 EFFECTS = {"failure_rate": (0.05, 0.1, 0.2, 0.3, 0.5), "latency": (0.1, 0.25, 0.5, 1, 4)}
-TRIALS_A_WORKSPACE = 40
+TRIALS_A_WORKSPACE = 50
 
 
 def loaded(table):
     with tempfile.TemporaryDirectory() as folder:
         table.to_parquet(file := Path(folder, "runs.parquet"))
-        return al.load(file)._ask(lambda scope: read_runs(scope, []))[0]
+        runs, _ = al.load(file)._ask(lambda scope: read_runs(scope, []))
+    return runs.take(np.argsort(runs.seq))  # as in the table, where times are equal
 
 
-def drill_down(table, values, late):
+def drill_down(runs, late):
     """Return the one value whose runs rose by most standard errors, and that number."""
-    scores = {}
-    for name in SIZES:
-        sides = pd.Series(values).groupby([table[name], late]).agg(["mean", "var", "size"])
-        errors = (sides["var"] / sides["size"]).unstack().sum(axis=1) ** 0.5
-        for value, score in (sides["mean"].unstack().diff(axis=1)[True] / errors).items():
-            scores[name, value] = score
-    best = max(scores, key=scores.get)
-    return dict([best]), scores[best]
+    scores = []
+    for one in runs.dimensions:
+        size, total, squares = (
+            np.bincount(2 * one.codes + late, runs.value**power).reshape(-1, 2)
+            for power in range(3)
+        )
+        means = total / size
+        errors = np.sqrt(((squares / size - means**2) / size).sum(axis=1))
+        rises = (means[:, 1] - means[:, 0]) / errors
+        scores += [(rise, one.name, value) for rise, value in zip(rises, one.values, strict=True)]
+    score, name, value = max(scores)
+    return {name: value}, score
 
 
 def trial(rng, table, odds, runs, metric, effect):
@@ -56,7 +61,7 @@ def trial(rng, table, odds, runs, metric, effect):
     runs = runs.measuring(values)
     given, found = (investigate(runs, METRICS[metric], at) for at in (int((~late).sum()), None))
     first = [next(iter(each.table()["slice"]), None) for each in (given, found)]
-    drilled, score = drill_down(table, values, late)
+    drilled, score = drill_down(runs, late.to_numpy())
     if not effect:
         named = [each is not None for each in first]
         return dict(zip(("given", "found", "drill-down"), (*named, score > 1.96), strict=True))

@@ -6,14 +6,13 @@ Loading takes some minutes, so keep the folder to repeat the timing.
 """
 
 import argparse
-import os
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from monitoring_data import START, traffic
+from scale import timed
 
 import agentlab as al
 
@@ -32,14 +31,6 @@ def build(ws, traces, folder):
     ws.load(folder / "runs.parquet")
 
 
-def timed(name, work):
-    wall, cpu = time.perf_counter(), sum(os.times()[:4])
-    result = work()
-    wall, cpu = time.perf_counter() - wall, sum(os.times()[:4]) - cpu
-    print(f"{name:44}{wall:7.1f} s{cpu:7.1f} CPU-s", flush=True)
-    return result
-
-
 def main(traces, folder):
     ws = al.Workspace(folder / "workspace")
     if not len(ws):
@@ -47,7 +38,7 @@ def main(traces, folder):
     print(f"{timed('assemble traces', lambda: len(ws)):,} traces")
     earlier = ws.between(None, MIDDLE)
     for name, metric, baseline in (
-        ("failure_rate, baseline given, first call", "failure_rate", earlier),
+        ("failure_rate, first call", "failure_rate", earlier),
         ("failure_rate, baseline given", "failure_rate", earlier),
         ("failure_rate, start found", "failure_rate", None),
         ("latency, baseline given", "latency", earlier),

@@ -118,5 +118,5 @@ if __name__ == "__main__":
         "ignore", module="scipy|__main__"
     )  # of metrics that are constant or absent
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=200)
+    parser.add_argument("--repeats", type=int, default=100)
     main(parser.parse_args().repeats)

@@ -84,7 +84,7 @@ class Report:
         self.selection = self.ws.where(given["where"]) if given["where"] else self.ws
         self._undated, self._newest = self.selection._ask(_dates)
         self.period = read_period(given["period"], self._newest) if given["period"] else None
-        self.traces: Selection = _Held(self.during(self.selection))
+        self.traces: Selection = _Held(self._during(self.selection))
         self._template, self._outputs = template, list[saving.Output]()
         self._summary: dict[str, Any] = {}
 
@@ -99,10 +99,6 @@ class Report:
         if str(self.traces._filter):
             voice.covers = set(self.traces.sql("select trace_id from traces").trace_id).__contains__
         return voice
-
-    def during(self, traces: Selection) -> Selection:
-        """Keep the runs of a selection that fall in the report's period."""
-        return traces.between(self.period.start, self.period.end) if self.period else traces
 
     def sides(self, baseline: object = "") -> tuple[Selection, Selection]:
         """Return the report's runs without a baseline's, and the baseline.
@@ -119,7 +115,7 @@ class Report:
             theirs = self.selection.between(period.start, period.end)
         else:
             theirs = self.ws.where(str(baseline or _outside(self.selection)))
-            theirs = theirs if "start_time" in str(baseline) else self.during(theirs)
+            theirs = theirs if "start_time" in str(baseline) else self._during(theirs)
         return self.traces.where(_outside(theirs)), theirs
 
     def investigate(self, metric: str, baseline: object = "") -> tuple[Incident, Selection]:
@@ -135,9 +131,8 @@ class Report:
             causes = causes if since.empty else since
         first = ours.where("false") if causes.empty else causes.select(0)
         worst = first._ask(lambda scope: worst_runs(scope, causes._result.metric))
-        return Incident(
-            causes._result, causes.errors, causes.findings, causes.changes, worst
-        ), first
+        context = (causes.errors, causes.findings, causes.changes)
+        return Incident(causes._result, *context, worst), first
 
     def spending(self) -> Spending:
         """Return what the runs cost, and what could be saved."""
@@ -160,7 +155,7 @@ class Report:
         first = self.traces.sql("select min(start_time) from traces").iloc[0].dropna().tolist()
         ends = (next(iter(first), None), entry.reach.time)
         cover = sections.Cover(entry.traces, *ends, self.period, self._undated, self._newest)
-        kind, title = voice.own(voice(kind)), voice.own(self._title)
+        kind, title = voice.term(voice.own(kind)), voice.own(self._title)
         self.show(*sections.heading(kind, title, subtitle, cover, voice, **options))
 
     def show(self, *things: Any) -> None:
@@ -213,7 +208,8 @@ class Report:
                 lambda s: followup.follow_up(last.reach.later(s), last.problems)
             )
             self._summary["follow_up"] = self.voice.data(table)
-            self.show(self.voice.render("followup", problems=table, written=last.written))
+            if len(table):
+                self.show(self.voice.render("followup", problems=table, written=last.written))
 
     def finish(self, **summary: Any) -> None:
         """Save the page, with these values in its JSON summary."""
@@ -249,6 +245,9 @@ class Report:
                 reach=followup.Reach.of(scope),
             )
         )
+
+    def _during(self, traces: Selection) -> Selection:
+        return traces.between(self.period.start, self.period.end) if self.period else traces
 
     def _result(self) -> saving.Result:
         return saving.Result(self._title, self._entry, self._summary, self._erasures)

@@ -84,6 +84,7 @@ def verdict(c: Comparison, voice: Voice) -> str:
     sentences = []
     for change, lead in leads.items():
         rows = _rows(c.differences[c.differences.change == change], c, voice)
+        rows.sort(key=lambda row: (row["name"] != "failure_rate", row["p_value"]))
         names = [_moved(row, voice) for row in rows[:_NAMED]]
         more = [voice("{n} more", n=len(rows) - _NAMED)] * (len(rows) > _NAMED)
         if rows:
@@ -140,7 +141,7 @@ def _rows(table: pd.DataFrame, c: Comparison, voice: Voice) -> list[dict[Any, An
         elif row["kind"] == "finding":
             row["title"] = voice("Runs with “{finding}”", finding=voice.finding(row["name"]))
         elif row["kind"] == "pattern":
-            row["title"] = voice("Runs in “{pattern}”", pattern=row["title"])
+            row["title"] = voice("Runs in “{pattern}”", pattern=voice.pattern(row["title"]))
         else:
             row["title"] = rate if row["name"] == "failure_rate" else voice.term(row["title"])
     return rows

@@ -68,9 +68,9 @@ def rename_patterns(scope: Scope, voice: Voice) -> None:
             )
             name = fit.history.known[level][row["pattern_id"]].name or _name(voice, row, shares)
             taken[name] += 1
-            voice.instead[row["name"]] = voice.own(name + f" ({taken[name]})" * (taken[name] > 1))
+            voice.renamed[row["name"]] = voice.own(name + f" ({taken[name]})" * (taken[name] > 1))
             if row["description"] and voice.quotes:
-                voice.instead[row["description"]] = _about(voice, row)
+                voice.renamed[row["description"]] = _about(voice, row)
 
 
 def _name(voice: Voice, row: dict[str, Any], shares: Any) -> str:

@@ -37,13 +37,14 @@ _GATED = "gated"
 _HORIZONS = ("fix", "today", "fortnight", "quarter")
 _FILTERS = (
     *("count", "amount", "change", "day", "moment", "clock", "listed", "capital", "small"),
-    *("finding", "does", "advice", "term", "quote"),
+    *("finding", "pattern", "does", "advice", "term", "quote"),
 )
 #: Keys of the JSON summary whose values are agentlab's own terms.
 _TERMS = (
     *("source", "code", "metric", "change", "basis", "kind", "verdict", "standing"),
     *("fault", "target"),
 )
+_TERM = re.compile(r"[\w.]+|by rule")
 
 
 @dataclass(frozen=True, repr=False)
@@ -96,8 +97,8 @@ class Voice:
     ) -> None:
         self.language, self.quotes, self._titles = language, names is None, titles or {}
         self._cleared = set(names or ())
-        #: Texts to show in place of others, such as patterns' names.
-        self.instead: dict[str, str] = {}
+        #: Patterns' names and descriptions for this reader, by their usual ones.
+        self.renamed: dict[str, str] = {}
         #: Tells whether a run may be quoted. A peer can lie outside the report's selection.
         self.covers: Callable[[str], bool] = lambda trace_id: True
 
@@ -121,7 +122,6 @@ class Voice:
         if isinstance(value, Markup | int | float | np.number):
             return value
         text = "" if value is None else str(value)
-        text = self.instead.get(text, text)
         if self.quotes:
             return self._cut(text, _LONGEST)
         return text if self.shows(text) or not text else self("(withheld)")
@@ -184,7 +184,9 @@ class Voice:
             return None
         if isinstance(value, datetime):
             return value.isoformat()
-        return value if key in _TERMS else self.gate(value)
+        if not isinstance(value, str):
+            return self.gate(value)
+        return value if key in _TERMS and _TERM.fullmatch(value) else self.pattern(value)
 
     def count(self, number: int, noun: str = "") -> str:
         """Spell a count, with its noun in the right number."""
@@ -243,6 +245,10 @@ class Voice:
         name = self.own(code.removeprefix(CHECK_PREFIX).replace("_", " "))
         return self('Fails the check "{name}"', name=name)
 
+    def pattern(self, text: str) -> str:
+        """Give a pattern's name, or its description."""
+        return str(self.gate(self.renamed.get(text, text)))
+
     def does(self, *tools: str) -> str:
         """Say what tools do. Only English can make a sentence of their names."""
         if self.language == "en" and all(map(self.shows, tools)):
@@ -252,7 +258,7 @@ class Voice:
     def advice(self, advice: Advice) -> Advice:
         """Word advice for this reader."""
         if (tool := next(iter(advice.tools), "")).startswith("“"):
-            named = self.own(f"“{self.gate(tool[1:-1])}”")  # a pattern
+            named = self.own(f"“{self.pattern(tool[1:-1])}”")  # a pattern
         else:
             tools = (self("other tools") if one == OTHER_TOOLS else one for one in advice.tools)
             named = self.listed(tools, "or")

@@ -72,7 +72,7 @@ class Browser(Viewer):
         return f"<{type(self).__name__} of {total:,} traces, {chosen:,} selected>"
 
     def _opening(self, roster: Roster) -> Json:
-        return {"count": len(roster), "total": len(self._roster), "fields": roster.fields()}
+        return {"count": len(roster), "total": len(self._roster), "fields": roster.fields}
 
     def _answer_open(self) -> object:
         return self._opening(self._roster)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from agentlab.diagnosis.differences import Facts, numbered_facts
 from agentlab.errors import AgentlabError
 from agentlab.judge.review import review_queue
-from agentlab.store.engine import literal, names_in, query
+from agentlab.store.engine import literal, query
 from agentlab.store.filters import Filter
 from agentlab.store.scope import Scope
 from agentlab.widgets.runs import Json, list_rows
@@ -53,6 +53,7 @@ class Roster:
     def __init__(self, ask: Ask, ids: pa.Table) -> None:
         self._ask = ask
         self.ids = pa.table({"trace_id": ids["trace_id"].cast(pa.string())})
+        self.fields = ask(_fields)
 
     def __len__(self) -> int:
         return int(self.ids.num_rows)
@@ -61,29 +62,15 @@ class Roster:
         """Give a table with a ``trace_id`` these rows. A run that it lacks gets nulls."""
         return table.take(pc.index_in(self.ids["trace_id"], table["trace_id"].cast(pa.string())))
 
-    def fields(self) -> list[str]:
-        """Name the columns and tags that have values."""
-
-        def find(scope: Scope) -> list[str]:
-            plain = _COLUMNS | {"query": "query"}
-            known = ", ".join(f"count({sql}) as {name}" for name, sql in plain.items())
-            counts = _from_traces(scope, f"select {known}").to_pylist()[0]
-            tags = scope.query(
-                "select tag from (select unnest(map_keys(tags)) as tag from traces) group by 1 "
-                f"order by count(*) desc, tag limit {_MOST_TAGS}"
-            )["tag"].to_pylist()
-            return [name for name in counts if counts[name]] + [_TAG + tag for tag in sorted(tags)]
-
-        return self._ask(find)
-
     def column(self, name: str) -> Json:
         """Return a column as ``numbers``, or as the ``codes`` of ``labels``, commonest first."""
         if name.startswith(_TAG):
             sql = f"tags[{literal(name.removeprefix(_TAG))}]"
         elif (sql := _COLUMNS.get(name, "")) == "":
             raise AgentlabError(f"There is no column {name!r}; use one of {', '.join(_COLUMNS)}.")
+        source = "signals" if name in ("verdict", "risk") else "traces"
         select = f"select trace_id, {sql} as value, try_cast(value as double) as number"
-        table = self.aligned(self._ask(lambda scope: _from_traces(scope, select)))
+        table = self.aligned(self._ask(lambda scope: scope.query(f"{select} from {source}")))
         values, numbers = table["value"], table["number"]
         if not pa.types.is_string(values.type) or (
             name.startswith(_TAG)
@@ -135,9 +122,16 @@ class Roster:
         return np.unpackbits(np.frombuffer(bits, np.uint8), count=len(self)).astype(bool)
 
 
-def _from_traces(scope: Scope, select: str) -> pa.Table:
-    judged = {"verdict", "risk"} & set(names_in(select))
-    return scope.query(f"{select} from traces" + " join signals using (trace_id)" * bool(judged))
+def _fields(scope: Scope) -> list[str]:
+    """Name the columns and tags that have values."""
+    plain = _COLUMNS | {"query": "query", "verdict": "1", "risk": "1"}  # quick to count
+    known = ", ".join(f"count({sql}) as {name}" for name, sql in plain.items())
+    counts = scope.query(f"select {known} from traces").to_pylist()[0]
+    tags = scope.query(
+        "select tag from (select unnest(map_keys(tags)) as tag from traces) group by 1 "
+        f"order by count(*) desc, tag limit {_MOST_TAGS}"
+    )["tag"].to_pylist()
+    return [name for name in counts if counts[name]] + [_TAG + tag for tag in sorted(tags)]
 
 
 def _coded(values: pa.ChunkedArray) -> Json:

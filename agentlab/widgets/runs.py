@@ -56,7 +56,12 @@ _STEPS = """
     from s left join (select trace_id, step_id, position, depth from s) p
         on p.trace_id = s.trace_id and p.step_id = s.parent_id and p.depth < s.depth
     left join (select name, role from roles) r on r.name = s.name
-    order by s.trace_id, s.position
+"""
+# What the tree shows of a step.
+_OUTLINE = """
+    trace_id, step_id, position, parent, kind, name, status, in_tool, inherited, error, output,
+    if(kind = 'llm', null, input) as input, calls, start_ms, duration_ms, input_tokens,
+    output_tokens
 """
 
 _TURNS = f"""
@@ -113,13 +118,16 @@ def list_rows(scope: Scope, ids: Sequence[str]) -> list[Json]:
 def whole_runs(scope: Scope, ids: Collection[str], brief: bool = False) -> dict[str, Json]:
     """Return some runs with ``steps``, ``findings``, ``suspects``, and the scope's ``turns``.
 
-    If ``brief``, a run of many steps has only the start of each text and no suspects, and says so.
+    If ``brief``, a run of many steps has only its outline and no suspects, and says so.
     """
     few = scope.among(ids_table(ids))
     found = _titled(few)
     runs = {row["trace_id"]: row for row in _rows(few, found, whole=True)}
     brief = brief and any(run["steps"] > _FEW_STEPS for run in runs.values())
-    steps = by_trace(few.query(_STEPS.format(room=60 if brief else _ROOM), roles=tool_roles(few)))
+    sql = (
+        f"select {_OUTLINE} from ({_STEPS.format(room=60)})" if brief else _STEPS.format(room=_ROOM)
+    )
+    steps = by_trace(few.query(f"from ({sql}) order by trace_id, position", roles=tool_roles(few)))
     findings, suspects = by_trace(found), {} if brief else by_trace(judge.suspects(few))
     talks = any("conversation_id" in run for run in runs.values())
     turns = by_trace(_turns(scope, few), "run") if talks else {}

@@ -118,7 +118,7 @@ class Workspace(Active, Checking, Retaining):
     def forget(self, where: str) -> int:
         """Erase the traces that meet a condition, for good, and return their number.
 
-        Cached results and stored reports go too, and loading the traces again leaves them out.
+        Cached results, stored reports and the model go too. Loading them again leaves them out.
 
         Examples
         --------

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 FAULTS = {
     "chance": "it did not clearly beat chance on held-out runs",
     "unchecked": "it has too few labels of each outcome to be checked",
-    "inexact": "its error on held-out runs is too large",
+    "inexact": "it is too inexact, or no better than a constant, on held-out runs",
     "degraded": "it does worse on recent runs than its check promised",
     "outdated": "it was trained with another encoder or version of agentlab",
 }

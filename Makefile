@@ -12,8 +12,9 @@ demo: install
 lab: install
 	$(BIN)/agentlab lab $(LAB_OPTIONS)
 
+# Each worker has one core, on which a library's own threads would only wait for one another.
 test: install
-	$(BIN)/pytest -q -n 2
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal
 
 lint: install $(FRONTEND)/node_modules
 	$(BIN)/ruff check .

@@ -108,7 +108,7 @@ def _card(now: Standing) -> Card:
     scores = scores.assign(weight=pd.Series(stored["weights"])).round(3).rename(index=_LEARNERS)
     metric = "auroc" if now.card.target == "outcomes" else "mae"
     shown: dict[str, Any] = {
-        "scores": scores.rename(columns={"score": metric}),
+        "scores": scores.rename(columns={"score": metric}).rename_axis(None),
         "served": _LEARNERS[now.card.served],
         "trusted": not now.fault,
         "set_aside": now.fault and FAULTS[now.fault],

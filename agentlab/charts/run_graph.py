@@ -106,10 +106,11 @@ def field_bars(fields: pd.DataFrame) -> go.Figure:
     """Draw the fields that move the risk of some runs most."""
     largest = fields.attribution.abs().nlargest(_MOST_FIELDS).index.sort_values()
     shown = fields.loc[largest].rename(columns={"meaning": "reason"})
+    titles = (shown.subject + ": " + shown.reason).str.replace("run: the run", "the run")
     return figure(
         [_bars(shown).update(xaxis="x")],
         80 + 36 * len(shown),
         margin={"t": 8},
         xaxis={"title": _AXIS},
-        yaxis=rows_axis((shown.subject + ": " + shown.reason).tolist()),
+        yaxis=rows_axis(titles.tolist()),
     )

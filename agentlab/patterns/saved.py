@@ -19,7 +19,7 @@ from agentlab.patterns.fitting import fit_patterns
 from agentlab.patterns.model import Basis, Fit, History, Words
 from agentlab.patterns.recipe import Recipe
 from agentlab.store.engine import query
-from agentlab.store.files import replace_file
+from agentlab.store.files import replace_file, replace_table
 from agentlab.store.scope import Scope
 
 
@@ -94,9 +94,7 @@ def save(scope: Scope, fit: Fit) -> None:
 def write_table(path: Path, table: pa.Table, note: object = None) -> None:
     """Replace a Parquet file, with a note in its metadata."""
     path.parent.mkdir(mode=0o700, exist_ok=True)
-    sink = pa.BufferOutputStream()
-    pq.write_table(table.replace_schema_metadata({"note": msgspec.json.encode(note)}), sink)
-    replace_file(path, sink.getvalue().to_pybytes())
+    replace_table(path, table.replace_schema_metadata({"note": msgspec.json.encode(note)}))
 
 
 def _read(scope: Scope, recipe: Recipe) -> Fit | None:

@@ -4,6 +4,9 @@ import os
 import tempfile
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
+
 
 def replace_file(path: Path, content: bytes) -> None:
     """Write a file that only its owner can read, in place of any that is there."""
@@ -26,3 +29,10 @@ def flush(*paths: Path) -> None:
             os.fsync(handle)
         finally:
             os.close(handle)
+
+
+def replace_table(path: Path, table: pa.Table, compression: str = "snappy") -> None:
+    """Write a table as Parquet, in place of any file that is there."""
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, compression=compression)
+    replace_file(path, sink.getvalue().to_pybytes())

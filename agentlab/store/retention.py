@@ -4,7 +4,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from agentlab.store.erasing import finish_erasing, mark_sql, pending_files, totals_folder
-from agentlab.store.files import replace_file
+from agentlab.store.files import replace_table
 from agentlab.store.scope import Scope
 from agentlab.store.snapshot import Snapshot
 
@@ -21,9 +21,7 @@ def expire(scope: Scope, totals: pa.Table) -> int:
         store.kept.mkdir(mode=0o700, exist_ok=True)
         totals_folder(store).mkdir(mode=0o700, exist_ok=True)
         for file, table in zip(pending_files(store), (totals, marks), strict=True):
-            sink = pa.BufferOutputStream()
-            pq.write_table(table, sink, compression="zstd")
-            replace_file(file, sink.getvalue().to_pybytes())
+            replace_table(file, table, "zstd")
         store.set_state(expiring=True)
         store.audit("expire", traces=marks.num_rows)
         finish_erasing(store)

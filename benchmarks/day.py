@@ -8,58 +8,17 @@ The files take about 1 kB a trace, and are not timed. ``--files`` keeps them for
 
 import argparse
 import tempfile
-import threading
-import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-import psutil
+from scale import stages
 
 import agentlab as al
 from agentlab import simulate
-from agentlab.features.stage import examined
 from agentlab.loaders.workers import ordered_map
 
 TRACES_A_FILE = 50_000
-
-
-class Meter:
-    """Samples this process and all its descendants. Shared pages count once in each."""
-
-    def __init__(self):
-        self.peak, self.seconds, self.worst, self.cpu = 0, 0.0, 0, {}
-        threading.Thread(target=self.watch, daemon=True).start()
-
-    def watch(self):
-        while True:
-            self.sample()
-            time.sleep(0.2)
-
-    def sample(self):
-        memory = 0
-        for process in [psutil.Process(), *psutil.Process().children(recursive=True)]:
-            with suppress(psutil.NoSuchProcess):
-                memory += process.memory_info().rss
-                self.cpu[process] = sum(process.cpu_times()[:2])
-        self.peak = max(self.peak, memory)
-        return sum(list(self.cpu.values()))
-
-    def stage(self, name, work):
-        self.peak = 0
-        wall, here, cpu = time.perf_counter(), time.process_time(), self.sample()
-        result = work()
-        wall, here, cpu = (
-            time.perf_counter() - wall,
-            time.process_time() - here,
-            self.sample() - cpu,
-        )
-        self.seconds, self.worst = self.seconds + wall, max(self.worst, self.peak)
-        print(
-            f"{name:28}{wall:7.1f} s{cpu:7.0f} CPU-s ({here:4.0f} here){self.peak / 1e9:6.1f} GB",
-            flush=True,
-        )
-        return result
 
 
 def write_part(folder, part):
@@ -75,18 +34,7 @@ def write_part(folder, part):
 def main(traces, files, folder, workers):
     sizes = [min(TRACES_A_FILE, traces - done) for done in range(0, traces, TRACES_A_FILE)]
     paths = list(ordered_map(partial(write_part, files), enumerate(sizes)))
-    ws, meter = al.Workspace(folder / "workspace", workers=workers), Meter()
-    summary = meter.stage("load", lambda: ws.load(paths))
-    assert meter.stage("assemble traces", lambda: len(ws)) == summary.traces == traces
-    meter.stage("rules and scores", lambda: ws._ask(lambda scope: len(examined(scope))))
-    meter.stage("vectors, peers and verdicts", lambda: len(ws.signals()))
-    meter.stage("patterns", lambda: len(ws.patterns()))
-    meter.stage("report", lambda: ws.report(folder / "report.html"))
-    stored = sum(file.stat().st_size for file in ws.path.rglob("*") if file.is_file())
-    print(
-        f"{traces:,} traces, {summary.steps:,} spans: {meter.seconds / 60:.1f} minutes, "
-        f"{meter.worst / 1e9:.1f} GB at the peak, {stored / 1e9:.2f} GB on disk"
-    )
+    stages(al.Workspace(folder / "workspace", workers=workers), paths, folder)
 
 
 if __name__ == "__main__":

@@ -9,16 +9,14 @@ every text is distinct, and one request in five has an e-mail address to redact.
 import argparse
 import json
 import random
-import resource
 import string
 import tempfile
-import threading
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import psutil
+from measuring import Meter
+from traffic import message
 
 import agentlab as al
 from agentlab.simulate.otlp import dumps, span
@@ -93,10 +91,6 @@ class Writer:
         return span(operation, "step", ids=ids, times=times, attributes=attributes, error=None)
 
 
-def message(role: str, kind: str = "text", **part: str) -> dict[str, Any]:
-    return {"role": role, "parts": [{"type": kind, **part}]}
-
-
 def write_spans(path: Path, spans: int) -> None:
     writer = Writer()
     with path.open("w", encoding="utf-8") as file:
@@ -111,33 +105,6 @@ def bare_pass(path: Path) -> None:
             json.loads(line)
 
 
-def cpu_seconds() -> float:
-    both = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    return sum(usage.ru_utime + usage.ru_stime for usage in both)
-
-
-def measure(label: str, work: Callable[[], Any]) -> tuple[float, Any]:
-    """Print the time that some work takes, and the peak memory of all processes together."""
-    peak, done = 0, threading.Event()
-
-    def watch() -> None:
-        nonlocal peak
-        while not done.wait(0.25):
-            try:
-                family = [psutil.Process(), *psutil.Process().children(recursive=True)]
-                peak = max(peak, sum(member.memory_info().rss for member in family))
-            except psutil.NoSuchProcess:
-                continue
-
-    threading.Thread(target=watch, daemon=True).start()
-    wall, cpu = time.perf_counter(), cpu_seconds()
-    result = work()
-    wall, cpu = time.perf_counter() - wall, cpu_seconds() - cpu
-    done.set()
-    print(f"{label:<12}{wall:7.1f} s{cpu:7.1f} CPU s{peak / 1e6:7.0f} MB")
-    return wall, result
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--spans", type=int, default=100_000)
@@ -147,8 +114,10 @@ def main() -> None:
         path = Path(folder, "spans.jsonl")
         write_spans(path, options.spans)
         workspace = al.Workspace(Path(folder, "workspace"), workers=options.workers)
-        bare, _ = measure("json.loads", lambda: bare_pass(path))
-        load, summary = measure("load", lambda: workspace.load(path))
+        meter = Meter()
+        meter("json.loads", lambda: bare_pass(path))
+        summary = meter("load", lambda: workspace.load(path))
+        load, bare = meter.last, meter.seconds - meter.last
         print(
             f"{summary.steps:,} spans of {path.stat().st_size / summary.steps:,.0f} bytes: "
             f"{summary.steps / load:,.0f} a second, {load / bare:.2f} times the bare pass"

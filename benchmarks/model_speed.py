@@ -4,32 +4,18 @@ python benchmarks/model_speed.py [TRACES] [--workspace FOLDER]
 """
 
 import argparse
-import resource
-import time
-from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
+from measuring import Meter, milliseconds
 
 import agentlab as al
 from agentlab import simulate
 from agentlab.gnn.serving import served
 from agentlab.judge.learned import graphs_for
 
-T = TypeVar("T")
-
-
-def timed(what: str, work: Callable[[], T], traces: int = 0) -> T:
-    began, cpu = time.perf_counter(), time.process_time()
-    result = work()
-    seconds = time.perf_counter() - began
-    rate = f", {traces / seconds:,.0f} traces a second" * bool(traces)
-    print(f"{what}: {seconds:.1f} s ({time.process_time() - cpu:.1f} CPU-s here){rate}", flush=True)
-    return result
-
 
 def main(size: int, folder: str | None) -> None:
-    ws = al.Workspace(folder)
+    ws, timed = al.Workspace(folder), Meter()
     if not len(ws):
         truth: list[tuple[str, str]] = []
         ws.load(
@@ -42,20 +28,14 @@ def main(size: int, folder: str | None) -> None:
     model = timed(f"train on {len(ids):,} traces, reading their steps included", ws.train)
     graphs, _ = timed("graphs", lambda: graphs_for(ws._scope(), model._trained))
     ready, unseen = served(model._trained), np.full(len(graphs), -1)
-    timed("predict from ready graphs", lambda: ready.predict(graphs, unseen), len(graphs))
+    timed("predict from ready graphs", lambda: ready.predict(graphs, unseen))
+    print(f"  {len(graphs) / timed.last:,.0f} traces a second")
     timed("predict()", model.predict)
     model.explain(ids[0])
-    times = []
-    for trace_id in ids.sample(30, random_state=0):
-        began = time.perf_counter()
-        model.explain(trace_id)
-        times.append(1000 * (time.perf_counter() - began))
-    print(f"explain(): median {np.median(times):.0f} ms, slowest of 30 {max(times):.0f} ms")
+    print("explain():", milliseconds(model.explain, ids.sample(30, random_state=0)))
     timed("suspects()", ws.suspects)
     timed('patterns(by="model")', lambda: ws.patterns(by="model"))
-    print(
-        f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.1f} GB\n{model}"
-    )
+    print(timed, model, sep="\n")
 
 
 if __name__ == "__main__":

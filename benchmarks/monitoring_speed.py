@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from measuring import Meter
 from monitoring_data import START, traffic
-from scale import timed
 
 import agentlab as al
 
@@ -32,7 +32,7 @@ def build(ws, traces, folder):
 
 
 def main(traces, folder):
-    ws = al.Workspace(folder / "workspace")
+    ws, timed = al.Workspace(folder / "workspace"), Meter()
     if not len(ws):
         timed("load", lambda: build(ws, traces, folder))
     print(f"{timed('assemble traces', lambda: len(ws)):,} traces")

@@ -12,7 +12,7 @@ from unittest.mock import patch
 
 import numpy as np
 import pyarrow as pa
-from scale import peak_memory, timed
+from measuring import Meter
 
 import agentlab as al
 from agentlab import simulate
@@ -39,9 +39,8 @@ def main(size):
         patch.object(space, "request_vectors", return_value=TextVectors(np.arange(size), vectors)),
     ):
         for by in ("behaviour", "topic"):
-            fit = timed(f"{size:,} traces by {by}", lambda by=by: fit_patterns(scope, Recipe(by)))
+            fit = Meter()(f"{size:,} traces by {by}", lambda by=by: fit_patterns(scope, Recipe(by)))
             print(f"  {fit.named('fine').num_rows} patterns")
-    peak_memory()
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import random
 import time
 
 import pyarrow as pa
-from scale import milliseconds, timed
+from measuring import Meter, milliseconds
 
 import agentlab as al
 from agentlab import loaders, simulate
@@ -30,7 +30,7 @@ def main(steps):
     ws = al.Workspace()
     add(ws._store, copies(ws, steps), loaded := Loaded())
     print(f"{loaded.steps:,} steps")
-    timed("assemble traces", lambda: len(ws))
+    Meter()("assemble traces", lambda: len(ws))
     ids = random.Random(0).sample(ws.sql("select trace_id from traces").trace_id.tolist(), 50)
     print("one trace:", milliseconds(lambda one: ws.where(f"trace_id = '{one}'").steps(), ids))
     start = time.perf_counter()

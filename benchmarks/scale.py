@@ -1,86 +1,83 @@
-"""Time each stage from a file to a report, on simulated traces.
+"""From a file to a report: 200 runs, 100,000 ten-step traces, and a day more.
 
-python benchmarks/scale.py --traces 100000
+    AGENTLAB_DATA=... python benchmarks/scale.py --files /tmp/traffic [--notebook] [--stages]
+
+Each time is of the commands, from a fresh process. ``--notebook`` also runs the do-it-yourself
+recipe, which takes half an hour. ``--stages`` times the library's calls instead.
 """
 
 import argparse
-import os
-import resource
+import subprocess
+import sys
 import tempfile
-import time
-from datetime import timedelta
 from pathlib import Path
 
-import numpy as np
-
-import agentlab as al
-from agentlab import simulate
-from agentlab.features.stage import examined
-from agentlab.features.vectors import request_vectors
+import pandas as pd
+import traffic
+from measuring import Meter, command
 
 
-def timed(name, work):
-    wall, cpu = time.perf_counter(), sum(os.times()[:4])
-    result = work()
-    wall, cpu = time.perf_counter() - wall, sum(os.times()[:4]) - cpu
-    print(f"{name:36}{wall:7.1f} s{cpu:7.1f} CPU-s", flush=True)
-    return result
+def stages(ws, files, folder):
+    from agentlab.features.stage import examined
+
+    meter = Meter()
+    steps = meter("load", lambda: ws.load(files)).steps
+    traces = meter("assemble traces", lambda: len(ws))
+    meter("rules and scores", lambda: ws._ask(lambda scope: bool(examined(scope))))
+    meter("vectors, peers and verdicts", lambda: len(ws.signals()))
+    meter("patterns", lambda: len(ws.patterns()))
+    meter("report", lambda: ws.report(folder / "report.html"))
+    stored = sum(file.stat().st_size for file in ws.path.rglob("*") if file.is_file())
+    print(f"{steps:,} more steps, {traces:,} traces: {meter}, {stored / 1e9:.2f} GB on disk")
 
 
-def peak_memory():
-    own, child = (
-        resource.getrusage(who).ru_maxrss / 2**20
-        for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
-    )
-    print(f"  peak memory so far: {own:.1f} GB here, {child:.1f} GB in the largest child")
+def commands(file, folder):
+    meter, ws = Meter(), folder / "workspace"
+    assert not meter("agentlab load", lambda: command("load", file, "--workspace", ws))
+    assert not meter("agentlab report", lambda: command("report", ws, "-o", folder / "report.html"))
+    print(f"{file.name}: {meter}; a page of {(folder / 'report.html').stat().st_size / 1e6:.1f} MB")
 
 
-def milliseconds(work, inputs):
-    times = []
-    for one in inputs:
-        start = time.perf_counter()
-        work(one)
-        times.append(1000 * (time.perf_counter() - start))
-    return f"median {np.median(times):.0f} ms, p99 {np.percentile(times, 99):.0f} ms"
+def compare_patterns(file, folder, notebook):
+    from patterns import labels, scores
+
+    import agentlab as al
+
+    truth = pd.read_csv(file.with_suffix(".truth.csv"), index_col=0).intent
+    ws = al.Workspace(folder / "workspace").where("start_time < '2026-03-16'")
+    for by in ("behaviour", "topic"):
+        scores(f"agentlab, by {by}", truth, labels(ws.patterns(by))[truth.index])
+    if notebook.exists():
+        scores("the notebook", truth, pd.read_csv(notebook, index_col=0).group[truth.index] + 1)
 
 
-def to_report(ws, file, folder):
-    timed("load", lambda: ws.load(file))
-    timed("assemble traces", lambda: len(ws))
-    print(f"  {len(ws):,} traces of {ws.sql('select avg(steps) from traces').iloc[0, 0]:.1f} steps")
-    ids = ws._scope().query("select trace_id from traces")["trace_id"]
-    timed("signals: rules and scores", lambda: ws._ask(examined))
-    timed("signals: request vectors", lambda: ws._ask(lambda scope: request_vectors(scope, ids)))
-    timed("signals: peers, risk and verdicts", ws.signals)
-    peak_memory()
-    timed("signals again", ws.signals)
-    print(f"  {len(timed('patterns', ws.patterns))} patterns")
-    timed("report", lambda: ws.report(folder / "report.html"))
-    peak_memory()
+def main(options, folder):
+    files, traces = options.files or folder, options.traces
+    first = traffic.write("bank", traces, files / f"bank-{traces}.jsonl")
+    more = traffic.write("bank", traces // 14, files / f"day-{traces}.jsonl", range(14, 15))
+    if options.stages:
+        import agentlab as al
 
-
-def main(traces, folder):
-    ws = al.Workspace(folder / "workspace")
-    to_report(ws, simulate.write(folder / "first.jsonl", traces=traces).traces, folder)
-    later = ws.sql("select max(start_time) from traces").iloc[0, 0] + timedelta(days=1)
-    more = {"traces": traces // 14, "seed": 1, "start": later.to_pydatetime()}
-    print("After a day's worth more:")
-    to_report(ws, simulate.write(folder / "more.jsonl", **more).traces, folder)
-    patterns = ws.patterns()
-    timed("map", patterns.map)
-    runs = al.load(trace.request for trace in simulate.generate(traces=500, seed=2)).traces()
-    timed("assign, the first time", lambda: patterns.assign("Hello"))
-    each = milliseconds(
-        lambda run: patterns.assign(run.request, run.path.split(" > ") if run.path else []),
-        runs.itertuples(),
-    )
-    print(f"assign: {each}")
+        for file in first, more:
+            stages(al.Workspace(folder / "workspace"), file, folder)
+        return
+    meter, small = Meter(), traffic.write("bank", 200, files / "bank-200.jsonl")
+    for file in small, traffic.DATA / "tau-airline.json":
+        assert not meter(file.name, lambda f=file: command("report", f, "-o", folder / "r.html"))
+    for file in first, more:
+        commands(file, folder)
+    out = files / f"notebook-{traces}"
+    if options.notebook:
+        script = Path(__file__).with_name("baseline.py")
+        meter("the notebook", lambda: subprocess.run([sys.executable, script, first, out]))
+    compare_patterns(first, folder, out / "groups.csv")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--traces", type=int, default=100_000)
-    parser.add_argument("--keep", type=Path, help="a folder to work in, which is kept")
-    options = parser.parse_args()
+    parser.add_argument("--files", type=Path, help="a folder for the inputs, which is kept")
+    parser.add_argument("--notebook", action="store_true")
+    parser.add_argument("--stages", action="store_true")
     with tempfile.TemporaryDirectory() as scratch:
-        main(options.traces, options.keep or Path(scratch))
+        main(parser.parse_args(), Path(scratch))

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import date, datetime
 from typing import TYPE_CHECKING, TypeVar
 
@@ -21,6 +22,7 @@ from agentlab.patterns import saved
 from agentlab.patterns.fitting import fit_patterns
 from agentlab.patterns.lookup import similar
 from agentlab.patterns.recipe import Recipe
+from agentlab.progress import progress
 from agentlab.store.erasing import finish_erasing
 from agentlab.store.filters import Filter
 from agentlab.store.folder import Store
@@ -202,9 +204,8 @@ class Selection(Judging, Modelling, Monitoring, Comparing, Viewing, Publishing):
 
     def _ask(self, question: Callable[[Scope], _T]) -> _T:
         """Answer from one snapshot, or from a newer one if a writer removes its files midway."""
-        for _ in range(_ATTEMPTS - 1):
-            try:
-                return question(self._scope())
-            except (duckdb.IOException, FileNotFoundError):
-                continue
-        return question(self._scope())
+        with progress():
+            for _ in range(_ATTEMPTS - 1):
+                with suppress(duckdb.IOException, FileNotFoundError):
+                    return question(self._scope())
+            return question(self._scope())

@@ -15,6 +15,7 @@ from agentlab.api.selection import Selection
 from agentlab.api.summary import LoadSummary
 from agentlab.errors import AgentlabError
 from agentlab.loaders.cluster import address_of
+from agentlab.progress import progress
 from agentlab.settings import Settings
 from agentlab.store.erasing import erase
 from agentlab.store.filters import Filter
@@ -88,7 +89,8 @@ class Workspace(Active, Checking, Retaining):
         >>> ws.load("survey.xlsx", fields={"query": "Customer said"})
         >>> ws.load("clickhouse://reader@localhost:8123/otel", start="2026-03-01")
         """
-        return LoadSummary(loading.load(self._store, source, fields, start, end))
+        with progress():
+            return LoadSummary(loading.load(self._store, source, fields, start, end))
 
     def label(self, table: Any, *, fields: Mapping[str, str] | None = None) -> None:
         """Attach outcomes, scores, faulty steps or notes to traces, in place of earlier ones.
@@ -107,7 +109,8 @@ class Workspace(Active, Checking, Retaining):
         """
         from agentlab.loaders.tables import labels
 
-        unknown = write_labels(self._store, labels(table, fields))["trace_id"].to_pylist()
+        with progress():
+            unknown = write_labels(self._store, labels(table, fields))["trace_id"].to_pylist()
         if unknown:
             warnings.warn(
                 f"{len(unknown):,} labels name no trace in this workspace and were not stored, "
@@ -124,7 +127,7 @@ class Workspace(Active, Checking, Retaining):
         --------
         >>> ws.forget("user_id = 'someone@example.com'")
         """
-        with self._store.writing():
+        with progress("Erasing"), self._store.writing():
             return erase(Selection(self._store, Filter().where(where))._scope())
 
     def __repr__(self) -> str:

@@ -87,8 +87,8 @@ class Served:
             bar.update(len(rows))
             return result
 
-        bar = progress(what, len(graphs), " traces")
-        with bar, device() as where, ThreadPoolExecutor(_THREADS) as pool:
+        counted = progress(what, len(graphs), " traces")
+        with counted as bar, device() as where, ThreadPoolExecutor(_THREADS) as pool:
             return list(pool.map(work, alike_in_length(graphs.sizes(), _BATCH_STEPS)))
 
     def _network(self, part: str) -> PathGNN:

@@ -71,8 +71,8 @@ def train(
         late.append(time.monotonic() + needed > began + share * budget)
         return not late[-1]
 
-    bar = progress("Training", 1, "", bar_format="{l_bar}{bar}| {elapsed}")
-    with bar, device() as where, torch.random.fork_rng():
+    counted = progress("Training", 1, bar_format="{l_bar}{bar}| {elapsed}")
+    with counted as bar, device() as where, torch.random.fork_rng():
         torch.manual_seed(seed)
         scales = Scales.fit(graphs.take(plain))
         faults = np.r_[np.full(len(builder.runs), -1), positions]

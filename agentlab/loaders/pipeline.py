@@ -34,9 +34,8 @@ def batches(sources: Sources, job: Job, workers: int | str) -> Iterator[Batch]:
     abandoned: set[str] = set()
     tasks, large = _sized(_tasks(sources, job, abandoned))
     total = sum(file.stat().st_size for file in sources.files if file.is_file()) or None
-    bar = progress("Loading", total, "B", unit_scale=True)
     results = ordered_map(partial(_work, job), tasks, workers=for_job(workers, large))
-    with bar, closing(results):
+    with progress("Loading", total, "B") as bar, closing(results):
         every = (
             batch
             for name, parts in itertools.groupby(results, lambda result: result[0].file)

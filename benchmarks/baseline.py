@@ -1,6 +1,6 @@
 """The do-it-yourself notebook: pandas, sentence-transformers, UMAP and HDBSCAN.
 
-    python benchmarks/notebook.py bank.jsonl out/
+    python benchmarks/baseline.py bank.jsonl out/
 
 It reads OTLP, encodes each distinct request and answer with agentlab's default encoder, groups
 them, and writes a page with each group's size, error rate, words and place on a map. It redacts

@@ -98,7 +98,7 @@ def assessment(scope: Scope) -> dict[str, pa.Table]:
     """Return all traces' ``findings``, ``signals``, risk ``factors`` and ``usual`` tools."""
 
     def compute() -> Tables:
-        tables = examined(scope) | peer_tables(scope) | {"roles": tool_roles(scope)}
+        tables = {**examined(scope), **peer_tables(scope), "roles": tool_roles(scope)}
         return assess(tables, run_checks(scope), scope.snapshot.settings.checks)
 
     return scope.snapshot.cached("assessment", assessment_key(scope), compute)

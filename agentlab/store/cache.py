@@ -3,11 +3,10 @@
 import hashlib
 import shutil
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 import pyarrow as pa
@@ -79,48 +78,68 @@ class Cache:
         return target
 
 
-class Layers(NamedTuple):
-    """A result with rows for each trace: a base, and the traces that were redone since.
+class Layers(Mapping[str, pa.Table]):
+    """A stored result, whose tables are read when they are first asked for.
 
-    A query on a live workspace thus writes only the small second part.
+    One with rows for each trace may have a second layer, of the traces that were redone since its
+    base was made. A query on a live workspace thus writes only that small part.
     """
 
-    base: Path
-    recent: Path | None = None
+    def __init__(self, base: Path, recent: Path | None = None) -> None:
+        self._base, self._recent = base, recent
+        self._names = [path.stem for path in base.iterdir() if path.stem != REDONE]
+        self._tables: dict[str, pa.Table] = {}
 
-    def redone(self) -> pa.Table:
-        """Return the ``trace_id`` of the traces whose rows in the base are out of date."""
-        assert self.recent
-        return pq.ParquetFile(self.recent / f"{REDONE}.parquet").read()
+    def __getitem__(self, name: str) -> pa.Table:
+        if name not in self._names:
+            raise KeyError(name)
+        if name not in self._tables:
+            self._tables[name] = self.read(name)
+        return self._tables[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def read(self, name: str, columns: Sequence[str] | None = None) -> pa.Table:
+        """Read a table, or some of its columns, and keep no copy."""
+        if self._recent is None:
+            return _read(self._base, name, columns)
+        stale = pc.is_in(_read(self._base, name, ["trace_id"])[0], self.redone()[0])
+        older = _read(self._base, name, columns).filter(pc.invert(stale))
+        return pa.concat_tables([older, _read(self._recent, name, columns).cast(older.schema)])
+
+    def scan(self, name: str) -> str:
+        """Spell a table for the ``from`` of a query, which then reads only what it needs."""
+        base = parquet([self._base / f"{name}.parquet"])
+        if self._recent is None:
+            return base
+        redone, newer = (parquet([self._recent / f"{one}.parquet"]) for one in (REDONE, name))
+        return (
+            f"(from {base} base anti join {redone} redone using (trace_id) "
+            f"union all by name from {newer})"
+        )
 
     def scans(self) -> dict[str, str]:
         """Spell a scan of each table."""
-        scans = {path.stem: parquet([path]) for path in self.base.iterdir() if path.stem != REDONE}
-        if self.recent is None:
-            return scans
-        newer = {path.stem: parquet([path]) for path in self.recent.iterdir()}
-        return {
-            name: f"(from {scan} base anti join {newer[REDONE]} redone using (trace_id) "
-            f"union all by name from {newer[name]})"
-            for name, scan in scans.items()
-        }
+        return {name: self.scan(name) for name in self}
 
-    def read(self) -> dict[str, pa.Table]:
-        """Read each table."""
-        tables = read_tables(self.base)
-        if self.recent is not None:
-            newer = read_tables(self.recent)
-            for name, table in tables.items():
-                stale = pc.is_in(table["trace_id"], newer[REDONE]["trace_id"])
-                parts = [table.filter(pc.invert(stale)), newer[name].cast(table.schema)]
-                tables[name] = pa.concat_tables(parts)
-        return tables
+    def redone(self) -> pa.Table:
+        """Return the ``trace_id`` of the traces whose rows in the base are out of date."""
+        assert self._recent
+        return _read(self._recent, REDONE)
+
+
+def _read(folder: Path, name: str, columns: Sequence[str] | None = None) -> pa.Table:
+    with pq.ParquetFile(folder / f"{name}.parquet") as file:
+        return file.read(columns)
 
 
 def read_tables(folder: Path) -> dict[str, pa.Table]:
     """Read a stored result."""
-    files = [path for path in folder.iterdir() if path.suffix == ".parquet"]
-    return {path.stem: pq.ParquetFile(path).read() for path in files}
+    return dict(Layers(folder))
 
 
 def _write(folder: Path, parts: Iterable[Tables]) -> None:

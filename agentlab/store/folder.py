@@ -148,6 +148,12 @@ class Store:
             with file.open("a", encoding="utf-8") as trail:
                 trail.write(json.dumps(entry | details) + "\n")
 
+    def spelled(self, path: Path) -> str:
+        """Name a file for the audit trail. One inside this folder is named from here, so that an
+        erasure finds it even after the folder has moved."""
+        whole = path.resolve()
+        return str(whole.relative_to(self.path) if whole.is_relative_to(self.path) else path)
+
     def reports_inside(self) -> list[Path]:
         """List the reports and exports that were written anywhere in this folder."""
         trail = self.path / "audit.jsonl"

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from agentlab.store.cache import Tables
+from agentlab.store.cache import Layers, Tables
 from agentlab.store.engine import names_in, strings_in, tables_in
 from agentlab.store.filters import Filter, bad_condition
 from agentlab.store.session import MASKED, Session
@@ -101,15 +101,14 @@ class Scope:
 
     def per_trace(
         self, name: str, key: object, compute: Callable[[Iterable["Scope"]], Iterable[Tables]]
-    ) -> dict[str, pa.Table]:
+    ) -> Layers:
         """Do work once for each trace in the workspace, and again only if it gains spans.
 
         ``compute`` gets scopes of at most about 100,000 steps (at least one, perhaps empty), and
         yields for each some tables that have a ``trace_id``. A trace's rows may depend only on that
         trace and on ``key``. They come back in no particular order.
         """
-
-        return self.snapshot.per_trace(name, key, lambda c: compute(map(self._of, c))).read()
+        return self.snapshot.per_trace(name, key, lambda c: compute(map(self._of, c)))
 
     def pieces(self, traces: int) -> Iterator["Scope"]:
         """Cut these traces into scopes of at most so many. There is always at least one."""

@@ -16,7 +16,7 @@ from agentlab.loaders.workers import for_job, ordered_map
 from agentlab.progress import progress
 from agentlab.schema import MESSAGES
 from agentlab.store.assembly import assemble
-from agentlab.store.cache import REDONE, Cache, Layers, Tables, fingerprint, read_tables
+from agentlab.store.cache import REDONE, Cache, Layers, Tables, fingerprint
 from agentlab.store.delta import ALL_ROWS
 from agentlab.store.folder import Store
 
@@ -49,7 +49,7 @@ class Snapshot:
         self.cache = Cache(store)
         names = ("spans", "messages", "labels", "forgotten")
         self.versions = {name: getattr(store, name).current() for name in names}
-        self._results: dict[tuple[str, str], Tables] = {}
+        self._results: dict[tuple[str, str], Layers] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         """A worker reads the same moment from the same folder."""
@@ -72,7 +72,7 @@ class Snapshot:
                 cursor.register(name, table)
             return cursor.sql(sql).to_arrow_table()
 
-    def cached(self, name: str, key: object, compute: Callable[[], Tables]) -> dict[str, pa.Table]:
+    def cached(self, name: str, key: object, compute: Callable[[], Tables]) -> Layers:
         """Compute a result once for these spans and this key.
 
         The key holds all else that the result depends on: settings, arguments, and
@@ -83,8 +83,8 @@ class Snapshot:
             folder, reach = self.cache.newest(name, digest, seq)
             if folder is None or reach != seq:
                 folder = self.cache.put(name, digest, seq, [compute()])
-            self._results[name, digest] = read_tables(folder)
-        return dict(self._results[name, digest])
+            self._results[name, digest] = Layers(folder)
+        return self._results[name, digest]
 
     def per_trace(
         self, name: str, key: object, compute: Callable[[Iterable[Chunk]], Iterable[Tables]]

@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from deltalake import ColumnProperties, DeltaTable, WriterProperties
+from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError
 from deltalake.transaction import AddAction, RemoveAction
 
@@ -45,13 +45,6 @@ _CONFIGURATION = {
     "delta.deletedFileRetentionDuration": "interval 1 hours",
 }
 _REPEATING = ["trace_id", "kind", "name", "status", "model", "provider", "agent", "version", "role"]
-_WRITER = WriterProperties(
-    compression="ZSTD",
-    compression_level=1,
-    max_row_group_size=ROW_GROUP,
-    default_column_properties=ColumnProperties(statistics_enabled="NONE"),
-    column_properties={"seq": ColumnProperties(False, statistics_enabled="CHUNK")},
-)
 
 
 @dataclass(frozen=True)
@@ -63,6 +56,11 @@ class File:
     rows: int
     first: int
     last: int
+
+    def logged(self) -> str:
+        """Spell its statistics for the log."""
+        bounds = {"minValues": {"seq": self.first}, "maxValues": {"seq": self.last}}
+        return json.dumps({"numRecords": self.rows, "nullCount": {"seq": 0}, **bounds})
 
 
 @dataclass(frozen=True)
@@ -121,7 +119,7 @@ class Table:
             flush(self._entry(0), self.path.parent)
         first = (self.current().number + 1) << SEQ_BITS
         rows = rows.append_column("seq", pa.array(first + np.arange(rows.num_rows)))
-        self._commit([rows])
+        self._commit([self._write([rows])])
 
     def compact(self) -> None:
         """Merge small files once there are enough of them to slow queries."""
@@ -130,19 +128,21 @@ class Table:
             while len(files) >= _FILES_OF_A_SIZE:
                 fitting = bisect_right(list(accumulate(file.size for file in files)), _MERGED_BYTES)
                 merged, files = files[:fitting], files[fitting:]
-                self._commit(self._row_groups(merged), replaced=merged)
+                self._commit([self._write(self._row_groups(merged))], merged)
                 self._tidy()
 
     def erase(self, rows: pa.Table) -> None:
         """Delete the rows with these ``seq``, and every file and log entry that held them."""
         if not self._exists():
             return
+        doomed, rewritten = rows["seq"].to_numpy(), {}
+        for file in self.current().files:
+            if len(own := doomed[(file.first <= doomed) & (doomed <= file.last)]):
+                kept = ~pc.field("seq").isin(own)
+                rewritten[file] = self._write(rows.filter(kept) for rows in self._row_groups([file]))
+        if rewritten:
+            self._commit([file for file in rewritten.values() if file.rows], list(rewritten))
         delta = DeltaTable(self.path)
-        if rows.num_rows:
-            merge = delta.merge(
-                rows.select(["seq"]), "t.seq = s.seq", "s", "t", writer_properties=_WRITER
-            )
-            merge.when_matched_delete().execute()
         delta.alter.set_table_properties({_LOG_RETENTION: "interval 0 days"})
         delta.create_checkpoint()
         delta.cleanup_metadata()
@@ -153,26 +153,24 @@ class Table:
             if path.is_file() and path not in live:
                 path.unlink()
 
-    def _commit(self, parts: Iterable[pa.Table], replaced: Sequence[File] = ()) -> None:
-        """Write one file, and then log it. deltalake's own writer does not wait for the disk."""
-        file, now = self._write(parts), time.time_ns() // 10**6
-        bounds = {"minValues": {"seq": file.first}, "maxValues": {"seq": file.last}}
-        statistics = json.dumps({"numRecords": file.rows, "nullCount": {"seq": 0}, **bounds})
+    def _commit(self, added: Sequence[File], replaced: Sequence[File] = ()) -> None:
+        """Log files that are written. deltalake's own writer does not wait for the disk."""
+        now = time.time_ns() // 10**6
+        changed = sum(file.rows for file in added) != sum(file.rows for file in replaced)
         actions: list[AddAction | RemoveAction] = [
-            AddAction(file.path.name, file.size, {}, now, not replaced, statistics),
-            *(RemoveAction(old.path.name, False, now, old.size) for old in replaced),
+            *(AddAction(new.path.name, new.size, {}, now, changed, new.logged()) for new in added),
+            *(RemoveAction(old.path.name, changed, now, old.size) for old in replaced),
         ]
         with self._refreshing:
             assert self._delta
             self._delta.create_write_transaction(actions, "append", self._delta.schema())
             self._delta.update_incremental()
-            files = {*self._version.files, file}.difference(replaced)
+            files = {*self._version.files, *added}.difference(replaced)
             self._version = Version(self._delta.version(), _in_order(files))
         entry = self._entry(self._version.number)
         if (checkpoint := entry.with_suffix(".checkpoint.parquet")).exists():
-            flush(
-                checkpoint, self.path / _LAST_CHECKPOINT
-            )  # before the entries that it replaces go
+            # Before the entries that it replaces go.
+            flush(checkpoint, self.path / _LAST_CHECKPOINT)
         flush(entry, entry.parent)
 
     def _write(self, parts: Iterable[pa.Table]) -> File:
@@ -180,14 +178,14 @@ class Table:
         options = {"write_statistics": ["seq"], "use_dictionary": _REPEATING, "store_schema": False}
         try:
             with pq.ParquetWriter(path, self.schema, compression="zstd", **options) as writer:
-                for part in parts:
+                for part in filter(len, parts):
                     writer.write_table(part.select(self.schema.names).cast(self.schema), ROW_GROUP)
                     numbers += part["seq"].chunks
             flush(path, self.path)
         except BaseException:
             path.unlink(missing_ok=True)
             raise
-        seq = pa.chunked_array(numbers)
+        seq = pa.chunked_array(numbers, pa.int64())
         return File(path, path.stat().st_size, len(seq), pc.min(seq).as_py(), pc.max(seq).as_py())
 
     def _row_groups(self, files: Sequence[File]) -> Iterator[pa.Table]:

@@ -14,15 +14,13 @@ from agentlab.store.snapshot import Snapshot
 
 # Later turns resend a conversation, so a message goes when only erased steps said it, even though
 # other steps' prompts still name it.
-_THEIR_WORDS = """
-    with said as (
-        select trace_id in (from doomed) as theirs,
-            unnest(list_concat([input, output, query, answer, call_id], [c.id for c in calls]))
-                as words
-        from stored_spans
-    ), private as (
-        select words from said where words in (select words from said where theirs)
-        group by 1 having bool_and(theirs)
+_WORDS = (
+    "select unnest(list_concat([input, output, query, answer, call_id], [c.id for c in calls])) "
+    "as words from stored_spans {} join doomed using (trace_id)"
+)
+_THEIR_WORDS = f"""
+    with theirs as ({_WORDS.format("semi")}), private as (
+        from theirs except from ({_WORDS.format("anti")}) where words in (from theirs)
     )
     select message_id from stored_messages
     where text in (from private) or call_id in (from private) or calls[1].id in (from private)
@@ -115,7 +113,7 @@ def _empty_cache(store: Store, number: int) -> None:
     fresh.mkdir(exist_ok=True)
     for names in store.cache.glob("*/names-*.json"):
         names.rename(fresh / names.name)
-    _remove(*(folder for folder in store.cache.glob("[0-9]*") if folder != fresh))
+    _remove(*(folder for folder in store.cache.glob("*/") if folder != fresh))
 
 
 def _remove(*folders: Path) -> None:

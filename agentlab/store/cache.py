@@ -1,14 +1,17 @@
 """Derived tables on disk, each filed under everything that it depends on."""
 
 import hashlib
+import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -55,7 +58,9 @@ class Cache:
         best = max((reach for reach in found if reach <= seq), default=-1)
         return found.get(best), best
 
-    def put(self, name: str, key: str, seq: int, parts: Iterable[Tables]) -> Path:
+    def put(
+        self, name: str, key: str, seq: int, parts: Iterable[Tables], mapped: bool = False
+    ) -> Path:
         """Store a result that arrives in parts. It appears whole or not at all."""
         self._store.cache.mkdir(mode=0o700, exist_ok=True)
         folder = self.path / name
@@ -63,7 +68,7 @@ class Cache:
         target = folder / f"{key}-{seq}"
         draft = Path(tempfile.mkdtemp(dir=folder, prefix="."))
         try:
-            _write(draft, parts)
+            _write(draft, parts, mapped)
             try:
                 draft.rename(target)
             except OSError:
@@ -73,7 +78,8 @@ class Cache:
             shutil.rmtree(draft, ignore_errors=True)
             if self._store.state()["erasures"] != self.erasures:
                 shutil.rmtree(self.path, ignore_errors=True)  # made from rows now erased
-        for old in sorted(folder.glob("[!.]*"), key=lambda path: path.stat().st_mtime)[:-_KEPT]:
+        others = sorted(set(folder.glob("[!.]*")) - {target}, key=os.path.getmtime, reverse=True)
+        for old in others[0 if mapped else _KEPT - 1 :]:
             shutil.rmtree(old, ignore_errors=True)
         return target
 
@@ -86,34 +92,36 @@ class Layers(Mapping[str, pa.Table]):
     """
 
     def __init__(self, base: Path, recent: Path | None = None) -> None:
-        self._base, self._recent = base, recent
-        self._names = [path.stem for path in base.iterdir() if path.stem != REDONE]
+        self._files = {path.stem: path for path in base.iterdir() if path.stem != REDONE}
+        self._recent = recent
         self._tables: dict[str, pa.Table] = {}
 
     def __getitem__(self, name: str) -> pa.Table:
-        if name not in self._names:
-            raise KeyError(name)
         if name not in self._tables:
             self._tables[name] = self.read(name)
         return self._tables[name]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._names)
+        return iter(self._files)
 
     def __len__(self) -> int:
-        return len(self._names)
+        return len(self._files)
 
-    def read(self, name: str, columns: Sequence[str] | None = None) -> pa.Table:
-        """Read a table, or some of its columns, and keep no copy."""
+    def read(
+        self, name: str, columns: Sequence[str] | None = None, ids: pa.Array | None = None
+    ) -> pa.Table:
+        """Read a table, or only some columns or some traces' rows, and keep no copy."""
+        wanted = None if ids is None else pc.field("trace_id").isin(ids)
         if self._recent is None:
-            return _read(self._base, name, columns)
-        stale = pc.is_in(_read(self._base, name, ["trace_id"])[0], self.redone()[0])
-        older = _read(self._base, name, columns).filter(pc.invert(stale))
-        return pa.concat_tables([older, _read(self._recent, name, columns).cast(older.schema)])
+            return _read(self._files[name], columns, wanted)
+        valid = ~pc.field("trace_id").isin(self.redone()[0])
+        older = _read(self._files[name], columns, valid if wanted is None else wanted & valid)
+        newer = _read(self._recent / f"{name}.parquet", columns, wanted)
+        return pa.concat_tables([older, newer.cast(older.schema)])
 
     def scan(self, name: str) -> str:
         """Spell a table for the ``from`` of a query, which then reads only what it needs."""
-        base = parquet([self._base / f"{name}.parquet"])
+        base = parquet([self._files[name]])
         if self._recent is None:
             return base
         redone, newer = (parquet([self._recent / f"{one}.parquet"]) for one in (REDONE, name))
@@ -129,12 +137,30 @@ class Layers(Mapping[str, pa.Table]):
     def redone(self) -> pa.Table:
         """Return the ``trace_id`` of the traces whose rows in the base are out of date."""
         assert self._recent
-        return _read(self._recent, REDONE)
+        return _read(self._recent / f"{REDONE}.parquet")
 
 
-def _read(folder: Path, name: str, columns: Sequence[str] | None = None) -> pa.Table:
-    with pq.ParquetFile(folder / f"{name}.parquet") as file:
-        return file.read(columns)
+def _read(
+    path: Path, columns: Sequence[str] | None = None, wanted: pc.Expression | None = None
+) -> pa.Table:
+    """Read a file. With a condition on ``trace_id``, only the row groups that meet it are read."""
+    if path.suffix == ".arrow":
+        table = pa.ipc.open_stream(pa.memory_map(str(path))).read_all()
+        return (table if wanted is None else table.filter(wanted)).select(
+            columns or table.schema.names
+        )
+    with pq.ParquetFile(path) as file:
+        if wanted is None:
+            return file.read(columns)
+        ids = file.read(["trace_id"])
+        found = ids.append_column("n", pa.arange(0, len(ids))).filter(wanted)["n"]
+        mask = np.isin(np.arange(len(ids)), found, kind="table")
+        sizes = [file.metadata.row_group(n).num_rows for n in range(file.num_row_groups)]
+        masks = np.split(mask, np.cumsum(sizes)[:-1])
+        parts = (
+            file.read_row_group(n, columns).filter(own) for n, own in enumerate(masks) if own.any()
+        )
+        return pa.concat_tables([file.read_row_groups([], columns), *parts])
 
 
 def read_tables(folder: Path) -> dict[str, pa.Table]:
@@ -142,17 +168,24 @@ def read_tables(folder: Path) -> dict[str, pa.Table]:
     return dict(Layers(folder))
 
 
-def _write(folder: Path, parts: Iterable[Tables]) -> None:
+def _write(folder: Path, parts: Iterable[Tables], mapped: bool) -> None:
     with ExitStack() as stack:
-        writers: dict[str, pq.ParquetWriter] = {}
+        writers: dict[str, tuple[pa.Schema, Any]] = {}
         for part in parts:
             for name, table in part.items():
                 if name not in writers:
-                    writer = pq.ParquetWriter(
-                        folder / f"{name}.parquet",
-                        table.schema,
-                        compression="zstd",
-                        bloom_filter_options=_FIND_ONE_TRACE if name == "traces" else None,
-                    )
-                    writers[name] = stack.enter_context(writer)
-                writers[name].write_table(table.cast(writers[name].schema), _ROW_GROUP)
+                    writer = _writer(folder, name, table.schema, mapped)
+                    writers[name] = table.schema, stack.enter_context(writer)
+                schema, writer = writers[name]
+                writer.write_table(table.cast(schema), None if mapped else _ROW_GROUP)
+
+
+def _writer(folder: Path, name: str, schema: pa.Schema, mapped: bool) -> Any:
+    if mapped:
+        return pa.ipc.new_stream(str(folder / f"{name}.arrow"), schema)
+    return pq.ParquetWriter(
+        folder / f"{name}.parquet",
+        schema,
+        compression="zstd",
+        bloom_filter_options=_FIND_ONE_TRACE if name == "traces" else None,
+    )

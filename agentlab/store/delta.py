@@ -139,7 +139,9 @@ class Table:
         for file in self.current().files:
             if len(own := doomed[(file.first <= doomed) & (doomed <= file.last)]):
                 kept = ~pc.field("seq").isin(own)
-                rewritten[file] = self._write(rows.filter(kept) for rows in self._row_groups([file]))
+                rewritten[file] = self._write(
+                    rows.filter(kept) for rows in self._row_groups([file])
+                )
         if rewritten:
             self._commit([file for file in rewritten.values() if file.rows], list(rewritten))
         delta = DeltaTable(self.path)

@@ -72,19 +72,27 @@ class Snapshot:
                 cursor.register(name, table)
             return cursor.sql(sql).to_arrow_table()
 
-    def cached(self, name: str, key: object, compute: Callable[[], Tables]) -> Layers:
+    def cached(
+        self, name: str, key: object, compute: Callable[[], Tables], mapped: bool = False
+    ) -> Layers:
         """Compute a result once for these spans and this key.
 
         The key holds all else that the result depends on: settings, arguments, and
-        ``versions["labels"].last_seq`` if it reads outcomes.
+        ``versions["labels"].last_seq`` if it reads outcomes. A ``mapped`` result is stored
+        uncompressed and read without a copy, and only the newest of its name is kept.
         """
         digest, seq = fingerprint(key), self.versions["spans"].last_seq
         if (name, digest) not in self._results:
             folder, reach = self.cache.newest(name, digest, seq)
             if folder is None or reach != seq:
-                folder = self.cache.put(name, digest, seq, [compute()])
+                folder = self.cache.put(name, digest, seq, [compute()], mapped)
             self._results[name, digest] = Layers(folder)
         return self._results[name, digest]
+
+    def has(self, name: str, key: object) -> bool:
+        """Tell whether :meth:`cached` has this result ready."""
+        seq = self.versions["spans"].last_seq
+        return self.cache.newest(name, fingerprint(key), seq)[1] == seq
 
     def per_trace(
         self, name: str, key: object, compute: Callable[[Iterable[Chunk]], Iterable[Tables]]

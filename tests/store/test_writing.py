@@ -1,6 +1,7 @@
 import json
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 from traces import agent, llm, otlp, run, tool, write_lines
 
@@ -108,10 +109,13 @@ def test_a_few_late_spans_are_worked_out_beside_the_cached_rest(ws):
         return ({"counts": scope.query(sql)} for scope in scopes)
 
     def counts():
-        table = ws._ask(lambda scope: scope.per_trace("counts", None, counted))["counts"]
-        assert sorted(table["n"].to_pylist()) == sorted(ws.traces().steps)
-        assert len(ws.steps()) == ws.traces().steps.sum()
-        return ws.traces().steps.value_counts().to_dict()
+        result, traces = ws._scope().per_trace("counts", None, counted), ws.traces()
+        assert sorted(result["counts"]["n"].to_pylist()) == sorted(traces.steps)
+        some = result.read("counts", ["n"], pa.array(traces.trace_id[5:8], pa.string()))
+        assert sorted(some["n"].to_pylist()) == sorted(traces.steps[5:8])
+        assert result.read("counts", ["n"], pa.array(["none"])).shape == (0, 1)
+        assert len(ws.steps()) == traces.steps.sum()
+        return traces.steps.value_counts().to_dict()
 
     ws.load([otlp(*(agent(1, trace=number) for number in range(1, 401)))])
     assert counts() == {1: 400}
@@ -123,6 +127,15 @@ def test_a_few_late_spans_are_worked_out_beside_the_cached_rest(ws):
     ws.load([otlp(*(tool(2, 1, "pay", trace=number) for number in range(10, 20)))])
     assert counts() == {1: 389, 2: 11, 3: 1}
     assert len(list(ws.path.glob("cache/*/traces/*"))) == 2
+
+
+def test_only_the_newest_mapped_result_is_kept(ws):
+    table = pa.table({"n": [1, 2]})
+    for key in ("old", "new"):
+        assert ws._scope().snapshot.cached("big", key, lambda: {"t": table}, True)["t"] == table
+    assert [ws._scope().snapshot.has("big", key) for key in ("old", "new")] == [False, True]
+    ws.load([run()])
+    assert not ws._scope().snapshot.has("big", "new")
 
 
 def test_an_idle_writer_catches_up_over_a_log_that_was_cleaned_in_part(ws):

@@ -3,9 +3,11 @@
 import atexit
 import gc
 import sys
+from typing import Annotated
 
 import typer
 
+import agentlab
 from agentlab.cli import alerts, lab, receive, reports, traces, train
 from agentlab.errors import AgentlabError
 
@@ -15,6 +17,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
+    context_settings={"help_option_names": ["--help", "-h"]},
 )
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(lab.lab)
 for command in (
@@ -22,6 +25,21 @@ for command in (
     *(alerts.alerts, receive.receive, traces.forget, alerts.expire),
 ):
     app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(agentlab.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

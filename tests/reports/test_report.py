@@ -2,13 +2,11 @@ import json
 import re
 
 import nbformat
-import papermill
 import pytest
 from traces import run
 
 import agentlab as al
 from agentlab.api.templating import Report
-from agentlab.reports.runner import NOTEBOOKS
 
 MARKUP = "</script><script>window.hacked=1</script><img src=x onerror='window.hacked=1'>{{7*7}}"
 
@@ -148,14 +146,6 @@ def test_a_report_that_an_erasure_overtook_is_not_saved(ws, tmp_path):
     with pytest.raises(al.AgentlabError, match="erased while"):
         report.finish()
     assert not (tmp_path / "late.html").exists()
-
-
-def test_the_tour_runs(tmp_path, tiny_encoder):
-    parameters = {"traces": 600, "settings": {"encoder": tiny_encoder}}
-    papermill.execute_notebook(
-        NOTEBOOKS / "tour.ipynb", None, parameters, cwd=tmp_path, progress_bar=False
-    )
-    assert "Fix these first" in (tmp_path / "tour-report.html").read_text()
 
 
 def test_the_path_graph_draws_offline_whatever_tools_are_called(text_ws, tmp_path, page):

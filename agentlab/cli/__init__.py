@@ -19,10 +19,11 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["--help", "-h"]},
 )
+app.command()(reports.demo)
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(lab.lab)
 for command in (
-    *(reports.demo, traces.load, reports.report, train.train),
-    *(alerts.alerts, receive.receive, traces.forget, alerts.expire),
+    *(traces.load, receive.receive, reports.report, alerts.alerts),
+    *(train.train, traces.forget, alerts.expire),
 ):
     app.command()(command)
 

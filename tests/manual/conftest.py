@@ -20,8 +20,7 @@ def notebook():
     errors = []
     shell.showtraceback = lambda error=None, **_: errors.append((error or sys.exc_info())[1])
 
-    def run(code, **names):
-        shell.user_ns.update(names)
+    def run(code):
         with warnings.catch_warnings(record=True) as warned, capture_output() as shown:
             for hidden in (DeprecationWarning, PendingDeprecationWarning, ResourceWarning):
                 warnings.simplefilter("ignore", hidden)
@@ -32,7 +31,12 @@ def notebook():
         assert [str(one.message) for one in warned] == []
         return [output.data for output in shown.outputs]
 
-    run.names, run.reset = shell.user_ns, shell.reset
+    def reset(**names):
+        shell.user_ns.clear()  # shell.reset() would also collect garbage, which takes a second
+        shell.init_user_ns()
+        shell.user_ns.update(names)
+
+    run.names, run.reset = shell.user_ns, reset
     plotly.io.renderers.default = "plotly_mimetype"
     with pd.option_context("display.max_colwidth", 50):
         yield run

@@ -29,6 +29,7 @@ CLASSES = (
 MODULES = (al, al.capture, receiver, al.simulate, loaders)
 
 _MADE_BY_USERS = (al.Workspace, al.Report, receiver.Receiver, loaders.Dialect, loaders.Container)
+_MADE_BY_USERS += (loaders.Span, loaders.Event)
 # OpenTelemetry's SDK and the store call these.
 _NOT_FOR_USERS = {"on_start", "on_end", "force_flush", "shutdown", "restart", "read"}
 # A value cannot have a docstring.
@@ -120,7 +121,7 @@ def _class(cls):
     yield f"## {cls.__name__}"
     base = next((one for one in cls.__mro__[1:] if one in CLASSES), None)
     made = f"{_call(cls.__name__, cls)}: " * (cls in _MADE_BY_USERS)
-    more = f" It has all that a [{base.__name__}](#{base.__name__.lower()}) has." if base else ""
+    more = f" Extends [{base.__name__}](#{base.__name__.lower()})." if base else ""
     yield f"{made}{_summary(cls)}{more}"
     rows = [(", ".join(f"`{n}`" for n in names), _line(text)) for names, text in attributes(cls)]
     rows += [
@@ -145,7 +146,7 @@ def _call(name, thing):
         for one in signature.parameters.values()
         if one.name != "self"
     ]
-    return f"`{name}{inspect.Signature(bare)}`".replace("'", '"')
+    return f"`{name}{inspect.Signature(bare)}`".replace("'", '"').replace("<factory>", "{}")
 
 
 class _Name(str):

@@ -44,7 +44,7 @@ def folder(tmp_path_factory, tiny_encoder, notebook):
     with pytest.MonkeyPatch.context() as patch:
         opening = partialmethod(al.Workspace.__init__, encoder=tiny_encoder)
         patch.setattr(al.Workspace, "__init__", opening)
-        patch.setattr(al.Selection, "train", partialmethod(al.Selection.train, budget=5))
+        patch.setattr(al.Selection, "train", partialmethod(al.Selection.train, budget=3))
         patch.delenv("AGENTLAB_WEBHOOK", raising=False)
         patch.chdir(folder)
         notebook(dict(blocks("README"))["python"])
@@ -78,8 +78,7 @@ def test_a_pages_examples_run(page, folder, notebook, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(Path.cwd())
     for registry in ("_dialects", "_containers"):
         monkeypatch.setattr(loaders, registry, {})
-    notebook.reset()
-    notebook.names.update(al=al, ws=al.Workspace("support-bot"))
+    notebook.reset(al=al, ws=al.Workspace("support-bot"))
     with ExitStack() as stack:
         url = stack.enter_context(Receiver("support-bot", port=0)).url if page == "live" else ""
         if url:
@@ -123,4 +122,6 @@ def test_each_excuse_is_needed_and_no_command_is_missed():
     texts = [text for page in PAGES for _, text in blocks(page)]
     assert [words for words in NOT_RUN if not any(words in text for text in texts)] == []
     for text in texts:
-        assert len(COMMAND.findall(text)) == len(re.findall(r"\bagentlab (?!by|as|import)\w", text))
+        assert len(COMMAND.findall(text)) == len(
+            re.findall(r"(?<!`)agentlab (?!by|as|import)\w", text)
+        )

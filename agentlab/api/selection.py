@@ -31,8 +31,8 @@ from agentlab.store.scope import Scope, View
 from agentlab.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
+    from agentlab.api.diagnosing import Diagnosis
     from agentlab.api.patterns import Patterns
-    from agentlab.api.reporting import Diagnosis
 
 _T = TypeVar("_T")
 _VIEWS = VIEWS | {
@@ -187,7 +187,7 @@ class Selection(Judging, Modelling, Monitoring, Comparing, Viewing, Publishing):
         >>> ws.patterns()[1].diagnose()
         >>> ws.where("version = 'v2'").diagnose().fixes
         """
-        from agentlab.api.reporting import Diagnosis
+        from agentlab.api.diagnosing import Diagnosis
         from agentlab.diagnosis.diagnose import diagnose
 
         return Diagnosis(**vars(self._ask(diagnose)), _ask=self._ask)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
+from threading import RLock
 from typing import Any, TypeVar
 
 import duckdb
@@ -24,10 +25,11 @@ from agentlab.reports import embedding, index, names, saving, sections
 from agentlab.reports.cost import Spending, spending
 from agentlab.reports.incident import Incident, worst_runs
 from agentlab.reports.periods import find_period, read_period
-from agentlab.reports.runner import VETTED
+from agentlab.reports.runner import HOST, VETTED, Host
 from agentlab.reports.voice import Voice, check_reader
 from agentlab.store.engine import literal
 from agentlab.store.scope import Scope
+from agentlab.widgets.runs import has_id
 
 _T = TypeVar("_T")
 #: The parameters that every template may take, and what they are if it does not.
@@ -44,13 +46,15 @@ class _Held(Selection):
     def __init__(self, of: Selection) -> None:
         super().__init__(of._store, of._filter)
         self._held = of._scope()
+        self._turn = RLock()  # a scope is for one thread, and a template may have several
 
     def _ask(self, question: Callable[[Scope], _T]) -> _T:
-        try:
-            return question(Scope(self._held.snapshot, self._filter, self._held.views))
-        except (duckdb.IOException, FileNotFoundError):  # a writer has removed its files
-            self._held = self._scope()
-            return super()._ask(question)
+        with self._turn:
+            try:
+                return question(self._held)
+            except (duckdb.IOException, FileNotFoundError):  # a writer has removed its files
+                self._held = self._scope()
+                return super()._ask(question)
 
 
 class Report:
@@ -80,6 +84,9 @@ class Report:
         self._given = given = {name: parameters.get(name, one) for name, one in COMMON.items()}
         check_reader(given["language"], given["audience"])
         self.ws = Workspace(str(given["workspace"] or ""), create=False)
+        self._host: Host | None = parameters.get(HOST)
+        if self._host:  # with its cluster, and all that it has read already
+            self.ws._store = self._host.store
         self._erasures: int = self.ws._store.state()["erasures"]
         self.selection = self.ws.where(given["where"]) if given["where"] else self.ws
         self._undated, self._newest = self.selection._ask(_dates)
@@ -97,7 +104,7 @@ class Report:
         if summary or language != "en":
             self.traces._ask(lambda scope: names.rename_patterns(scope, voice))
         if str(self.traces._filter):
-            voice.covers = set(self.traces.sql("select trace_id from traces").trace_id).__contains__
+            voice.covers = lambda id_: self.traces._ask(lambda scope: has_id(scope, id_))
         return voice
 
     def sides(self, baseline: object = "") -> tuple[Selection, Selection]:
@@ -160,16 +167,9 @@ class Report:
 
     def show(self, *things: Any) -> None:
         """Display things in the notebook, and keep them for the page."""
-        from IPython.core.formatters import DisplayFormatter
-        from IPython.display import display
-
-        for thing in map(self.voice.vetted, things):
-            if hasattr(thing, "to_plotly_json"):
-                output = {saving.CHART: msgspec.json.decode(thing.to_json())}
-            else:
-                output = DisplayFormatter().format(thing)[0]  # type: ignore[no-untyped-call]
+        for output in map(saving.output_of, map(self.voice.vetted, things)):
             self._outputs.append(output)
-            display(output, raw=True, metadata=VETTED)  # type: ignore[no-untyped-call]
+            self._display(output)
 
     def diagnose(self, broad: pd.DataFrame) -> tuple[Diagnosis, list[tuple[Any, Diagnosis]]]:
         """Diagnose the runs, and the failing rows of the broad patterns' table, all in one go."""
@@ -189,15 +189,13 @@ class Report:
         """Return the replay of a run to show, if there is one and the report may quote it."""
         if trace_id is None or not self.voice.quotes:
             return []
-        fragment = self.traces.replay(trace_id, compare=compare).fragment()
-        return embedding.replay(trace_id, fragment, self.voice)
+        return self.traces._ask(lambda s: embedding.replay(s, trace_id, compare, self.voice))
 
     def explorer(self, patterns: Patterns) -> list[Any]:
         """Return the explorer of a sample of runs to show, if the report may quote them."""
-        if not self.voice.quotes or not len(runs := patterns.assignments):
+        if not self.voice.quotes:
             return []
-        widget = patterns.explore(places=embedding.places(runs))
-        return embedding.explorer(widget.fragment(runs=embedding.RUNS_TO_REPLAY), self.voice)
+        return patterns._selection._ask(lambda s: embedding.explorer(s, patterns, self.voice))
 
     def follow_up(self, diagnosis: Diagnosis) -> None:
         """Say whether the last report's problems improved, and keep these for the next one."""
@@ -213,11 +211,9 @@ class Report:
 
     def finish(self, **summary: Any) -> None:
         """Save the page, with these values in its JSON summary."""
-        from IPython.display import display
-
         self._summary = self.voice.data(summary) | self._summary
         if self._given["output"] is None:  # the runner saves the page, with the text cells too
-            display({saving.RESULT: msgspec.to_builtins(self._result())}, raw=True, metadata=VETTED)  # type: ignore[no-untyped-call]
+            self._display({saving.RESULT: msgspec.to_builtins(self._result())})
         else:
             path = saving.output_path(self.ws._store, self._given["output"], self._template)
             saving.save(self.ws._store, self._outputs, self._result(), path)
@@ -245,6 +241,14 @@ class Report:
                 reach=followup.Reach.of(scope),
             )
         )
+
+    def _display(self, output: saving.Output) -> None:
+        if self._host:
+            self._host.outputs.append(output)
+        else:
+            from IPython.display import display
+
+            display(output, raw=True, metadata=VETTED)  # type: ignore[no-untyped-call]
 
     def _during(self, traces: Selection) -> Selection:
         return traces.between(self.period.start, self.period.end) if self.period else traces

@@ -14,8 +14,9 @@ from agentlab.store.filters import Filter
 if TYPE_CHECKING:
     from agentlab.api.selection import Selection
     from agentlab.widgets.browser import Browser
-    from agentlab.widgets.explorer import Explorer, Grouping
+    from agentlab.widgets.explorer import Explorer
     from agentlab.widgets.replay import Replay
+    from agentlab.widgets.roster import Grouping
 
 
 class Viewing(Asking):
@@ -60,7 +61,7 @@ class Viewing(Asking):
         ids = self._ask(
             lambda scope: scope.query("select trace_id from located order by first_seq")
         )
-        return Browser(self._ask, _selector(self), ids, queue=bool(queue))
+        return Browser(self._ask, _selector(self), ids, len(ids), queue=bool(queue))
 
     def export(self, path: str | os.PathLike[str]) -> Path:
         """Save these runs with their verdicts and labels, and return where the file is.

@@ -8,9 +8,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from agentlab.reports.voice import Voice
+from agentlab.store.scope import Scope
+from agentlab.widgets import offline, pages
+from agentlab.widgets.roster import Grouping, mapped, pattern_rows
+from agentlab.widgets.runs import check_id
 
-RUNS_TO_REPLAY = 20
-
+_RUNS_TO_REPLAY = 20
 _POINTS = 1500
 _MOST_BYTES = 4_000_000  # two of these and the charts' script stay under 15 MB
 _GOLDEN_ANGLE = np.pi * (3 - np.sqrt(5))
@@ -29,14 +32,21 @@ class Embedded:
         return "<a widget, which shows in the report's page>"
 
 
-def replay(trace_id: str, fragment: str, voice: Voice) -> list[Any]:
-    """Put a replay under its heading."""
+def replay(scope: Scope, trace_id: str, compare: str | bool, voice: Voice) -> list[Any]:
+    """Put a run's replay under its heading."""
+    check_id(scope, trace_id)
+    start = {"view": "replay", "trace_id": trace_id, "compare": compare}
+    fragment = pages.fragment(start, offline.replay(scope, trace_id, compare))
     about = voice("Play it, or choose a step to see what the agent saw and said.")
     return _headed(voice("Replay of {run}", run=trace_id), about, fragment, voice)
 
 
-def explorer(fragment: str, voice: Voice) -> list[Any]:
-    """Put an explorer under its heading."""
+def explorer(scope: Scope, patterns: Grouping, voice: Voice) -> list[Any]:
+    """Put an explorer of a sample of runs under its heading, if there are any."""
+    if not len(runs := patterns.assignments):
+        return []
+    answers = offline.roster(scope, mapped(_places(runs)), len(runs), _POINTS, _RUNS_TO_REPLAY)
+    fragment = pages.fragment({"view": "explorer"}, answers | {"patterns": pattern_rows(patterns)})
     about = voice(
         "Each disc is a pattern, with its most typical runs in the middle. Draw around some runs "
         "to see what sets them apart."
@@ -50,7 +60,7 @@ def _headed(title: str, about: str, fragment: str, voice: Voice) -> list[Any]:
     return [heading, Embedded(fragment)] if fits else [heading]
 
 
-def places(assignments: pd.DataFrame) -> pd.DataFrame:
+def _places(assignments: pd.DataFrame) -> pd.DataFrame:
     """Lay out a sample of runs as a disc for each pattern, with its most typical in the middle.
 
     The real map needs UMAP, which would double the time that a report takes.
@@ -68,7 +78,7 @@ def places(assignments: pd.DataFrame) -> pd.DataFrame:
             for disc, centre in zip(discs, centres, strict=True):
                 place[disc] += centre
             place[rows] -= place[rows].mean()
-    return pd.DataFrame({"trace_id": runs.trace_id, "x": place.real, "y": place.imag})
+    return runs.assign(x=place.real, y=place.imag).sort_index()
 
 
 def _packed(radii: NDArray[np.float64]) -> NDArray[np.complex128]:

@@ -1,4 +1,4 @@
-"""Running a report template in a kernel of its own."""
+"""Running a report template: a built-in one in this process, and any other in a kernel."""
 
 import json
 import logging
@@ -9,28 +9,25 @@ import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from agentlab.errors import AgentlabError
 from agentlab.reports.saving import Output
+from agentlab.store.folder import Store
 
 _PACKAGE = Path(__file__).parents[1]
 #: A wheel carries the notebooks inside the package; a checkout has them beside it.
 NOTEBOOKS = (_PACKAGE if (_PACKAGE / "notebooks").is_dir() else _PACKAGE.parent) / "notebooks"
+TEMPLATES = NOTEBOOKS / "templates"
 
 #: The metadata of an output that has passed the gate. A summary has no others.
 VETTED = {"agentlab": "vetted"}
+#: The variable in which a template that runs in this process finds its :class:`Host`.
+HOST = "_agentlab_host"
 
-# The kernel imports these while the slow work is still going on.
-_PRELOADED = (
-    "agentlab.api.templating",
-    "agentlab.widgets.explorer",
-    "scipy.stats",
-    "statsmodels.stats.multitest",
-    "statsmodels.stats.proportion",
-)
-# The collector would walk the libraries' millions of objects again and again.
-_START = f"import gc; gc.set_threshold(100_000); import {', '.join(_PRELOADED)}"
+# The import goes on beside the slow work. The collector would walk its millions of objects again
+# and again.
+_START = "import gc; gc.set_threshold(100_000); import agentlab.api.templating"
 _COLOURS = re.compile(r"\x1b\[[\d;]*m")
 _KERNEL_OPTIONS = [
     f"--IPKernelApp.exec_lines={_START}",
@@ -38,9 +35,16 @@ _KERNEL_OPTIONS = [
 ]
 
 
+class Host(NamedTuple):
+    """The store that this process has open, and the list that takes a template's outputs."""
+
+    store: Store
+    outputs: list[Output]
+
+
 def find_template(template: str | Path) -> Path:
     """Return the notebook that a built-in template's name, or a path, stands for."""
-    built_in = {path.stem: path for path in (NOTEBOOKS / "templates").glob("*.ipynb")}
+    built_in = {path.stem: path for path in TEMPLATES.glob("*.ipynb")}
     path = built_in.get(str(template), Path(template))
     if path.suffix != ".ipynb" or not path.is_file():
         raise AgentlabError(
@@ -52,19 +56,29 @@ def find_template(template: str | Path) -> Path:
 
 def parameters_of(template: Path) -> set[str]:
     """Return the names that a template's parameters cell sets."""
-    try:
-        cells = json.loads(template.read_bytes())["cells"]
-        tagged = [cell for cell in cells if "parameters" in cell["metadata"].get("tags", ())]
-    except (ValueError, KeyError, TypeError) as error:
-        raise AgentlabError(f"The template {template} is not a notebook ({error}).") from None
-    source = "\n".join("".join(cell["source"]) for cell in tagged)
+    source = "\n".join(code for code, tags in _code_cells(template) if "parameters" in tags)
     return set(re.findall(r"^(\w+) *[:=]", source, re.MULTILINE))
 
 
-def run_template(
+def run_here(template: Path, parameters: Mapping[str, Any], store: Store) -> list[Output]:
+    """Run a built-in template in this process, and return its outputs.
+
+    A kernel would import every library and read the workspace a second time, which takes longer
+    than most reports do. These templates are plain Python, and display only through ``Report``.
+    """
+    host = Host(store, [])
+    variables: dict[str, Any] = {HOST: host}
+    for code, tags in _code_cells(template):
+        exec(code, variables)
+        if "parameters" in tags:
+            variables |= parameters
+    return host.outputs
+
+
+def run_in_kernel(
     template: Path, parameters: Mapping[str, Any], prepare: Callable[[], object]
 ) -> list[Output]:
-    """Run a template, and return its outputs and its text cells.
+    """Run any template with Papermill, and return its outputs and its text cells.
 
     ``prepare`` runs while the kernel starts, for slow work that the template will find cached.
     """
@@ -82,6 +96,19 @@ def run_template(
                 outputs.append({"text/plain": _COLOURS.sub("", output.text)})
             outputs.append(output.get("data", {}))
     return outputs
+
+
+def _code_cells(template: Path) -> list[tuple[str, list[str]]]:
+    """Read each cell's code and tags. To import nbformat for that would take a second."""
+    try:
+        cells = json.loads(template.read_bytes())["cells"]
+        return [
+            ("".join(cell["source"]), cell["metadata"].get("tags", []))
+            for cell in cells
+            if cell["cell_type"] == "code"
+        ]
+    except (ValueError, KeyError, TypeError) as error:
+        raise AgentlabError(f"The template {template} is not a notebook ({error}).") from None
 
 
 @contextmanager

@@ -12,6 +12,8 @@ import msgspec
 
 from agentlab.errors import AgentlabError
 from agentlab.reports import index
+from agentlab.reports.embedding import Embedded
+from agentlab.reports.voice import Block
 from agentlab.store.folder import Store
 from agentlab.widgets.pages import EMBED, bundle
 
@@ -32,6 +34,17 @@ class Result(msgspec.Struct):
     entry: index.Entry
     summary: dict[str, Any]
     erasures: int
+
+
+def output_of(thing: Any) -> Output:
+    """Turn a section, a figure or anything else that a notebook can display into an output."""
+    if isinstance(thing, Block | Embedded):
+        return {"text/html": thing._repr_html_(), "text/plain": repr(thing)}
+    if hasattr(thing, "to_plotly_json"):
+        return {CHART: msgspec.json.decode(thing.to_json())}
+    from IPython.core.formatters import DisplayFormatter
+
+    return dict(DisplayFormatter().format(thing)[0])  # type: ignore[no-untyped-call]
 
 
 def check_output(output: Path) -> None:

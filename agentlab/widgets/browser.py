@@ -1,8 +1,7 @@
 """The list of runs, with its review queue. The explorer adds a map to it."""
 
 import os
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
@@ -13,10 +12,10 @@ from agentlab import judge
 from agentlab.errors import AgentlabError
 from agentlab.store.filters import Filter
 from agentlab.store.scope import Scope
-from agentlab.widgets import exports, pages
+from agentlab.widgets import exports, offline, pages
 from agentlab.widgets.roster import Roster
-from agentlab.widgets.runs import Json, records
-from agentlab.widgets.viewer import Ask, Viewer, packed
+from agentlab.widgets.runs import Ask, Json, records
+from agentlab.widgets.viewer import Viewer
 
 #: Makes the ``Selection`` of the workspace's traces that pass a filter.
 Select = Callable[[Filter], Any]
@@ -37,10 +36,10 @@ class Browser(Viewer):
     selection = traitlets.Any(read_only=True)
     _view = "browser"
 
-    def __init__(self, ask: Ask, select: Select, ids: pa.Table, **start: Any) -> None:
+    def __init__(self, ask: Ask, select: Select, runs: pa.Table, total: int, **start: Any) -> None:
         ask(judge.signals)  # slow the first time, so it is done where its progress shows
         super().__init__(ask, view=self._view, **start)
-        self._select, self._roster = select, Roster(ask, ids)
+        self._select, self._roster = select, Roster(ask, runs, total)
         self._choose(self._roster.ids)
 
     def to_html(
@@ -71,14 +70,11 @@ class Browser(Viewer):
         chosen, total = self._chosen.num_rows, len(self._roster)
         return f"<{type(self).__name__} of {total:,} traces, {chosen:,} selected>"
 
-    def _opening(self, roster: Roster) -> Json:
-        return {"count": len(roster), "total": len(self._roster), "fields": roster.fields}
-
     def _answer_open(self) -> object:
-        return self._opening(self._roster)
+        return self._roster.opening()
 
     def _answer_column(self, name: str) -> object:
-        return self._roster.column(name)
+        return self._roster.columns([name])[name]
 
     def _answer_queue(self) -> object:
         return self._roster.queue()
@@ -118,33 +114,5 @@ class Browser(Viewer):
         )
 
     def _answers(self, points: int, runs: int) -> Json:
-        """Answer in advance all that a page can ask about a sample of the runs."""
-        for name, value, least in (("points", points, 1), ("runs", runs, 0)):
-            if not isinstance(value, int) or value < least:
-                raise AgentlabError(f"{name} cannot be {value!r}; give a count of {least} or more.")
-        ids = self._ask(lambda scope: scope.present(self._roster.ids))
-        drawn = np.sort(np.random.default_rng(0).permutation(ids.num_rows)[:points])
-        sample = Roster(self._ask, ids.take(drawn))
-        opening, rows = self._opening(sample), sample.rows(list(range(len(sample))))
-        about = records(sample.facts.about)
-        return self._ask(lambda scope: packed(scope, _worth_replaying(rows)[:runs])) | {
-            "open": opening,
-            "rows": rows,
-            "columns": {name: sample.column(name) for name in opening["fields"]},
-            "facts": about,
-            "having": [np.packbits(sample.having(n)).tobytes() for n in range(len(about))],
-            **self._more(sample),
-        }
-
-    def _more(self, sample: Roster) -> Json:
-        return {}
-
-
-def _worth_replaying(rows: Sequence[Json]) -> list[str]:
-    """Take one run of each path, verdict and finding in turn, failed and risky ones first."""
-    seen: Counter[object] = Counter()
-    places = {}
-    for row in sorted(rows, key=lambda row: -row.get("risk", 0)):
-        seen[kind := (row.get("verdict"), row.get("path"), row.get("finding"))] += 1
-        places[row["trace_id"]] = seen[kind] * (1 if kind[0] == "failure" else 3)
-    return sorted(places, key=places.__getitem__)
+        of = self._roster
+        return self._ask(lambda scope: offline.roster(scope, of.runs, of.total, points, runs))

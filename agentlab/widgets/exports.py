@@ -1,9 +1,10 @@
 """Runs as an evaluation set, or as a table that is safe to open in a spreadsheet."""
 
+import codecs
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import msgspec
@@ -11,13 +12,15 @@ import pyarrow as pa
 
 from agentlab import judge
 from agentlab.errors import AgentlabError
+from agentlab.progress import progress
+from agentlab.store.engine import query
 from agentlab.store.files import replace_file
 from agentlab.store.folder import Store
 from agentlab.store.scope import Scope
 from agentlab.widgets.messages import as_request, dialogues
-from agentlab.widgets.runs import Json, records
+from agentlab.widgets.runs import Json, batches, records
 
-_BATCH = 5000
+_STEPS_AT_ONCE = 50_000
 # Spreadsheets skip leading blanks, and some read the full-width signs as the plain ones.
 _FORMULA = re.compile(r"[\t\r\n]|[\s\x00-\x1f\u200b\ufeff]*[-=+@－＝＋＠]")
 
@@ -38,7 +41,7 @@ def export(scope: Scope, form: str) -> bytes:
     if not scope.count():
         raise AgentlabError("There are no runs to export; widen the selection.")
     table = scope.query(_TABLE, judged=judge.signals(scope), found=judge.findings(scope))
-    return _csv(table) if form == "csv" else b"".join(_lines(scope, table))
+    return b"".join(_csv(table) if form == "csv" else _lines(scope, table))
 
 
 def save(store: Store, path: Path, content: bytes, traces: int) -> Path:
@@ -55,18 +58,30 @@ def save(store: Store, path: Path, content: bytes, traces: int) -> Path:
     return path
 
 
-def _csv(table: pa.Table) -> bytes:
-    rows = records(table)
-    for row in rows:
-        row |= {f"tags.{name}": value for name, value in row.pop("tags", ())}
-        row["findings"] = " ".join(row.get("findings", ()))
-    own = table.column_names[:-1]
+def _parts(table: pa.Table) -> Iterator[pa.Table]:
+    with progress("Exporting", table.num_rows, " traces") as bar:
+        for part in batches(table, _STEPS_AT_ONCE):
+            yield part
+            bar.update(part.num_rows)
+
+
+def _csv(table: pa.Table) -> Iterator[bytes]:
+    tags = query("select distinct 'tags.' || unnest(map_keys(tags)) from runs", runs=table)
+    names = table.column_names[:-1] + sorted(tags[0].to_pylist())
+    # Without the mark, Excel garbles Chinese.
+    yield codecs.BOM_UTF8 + _quoted([names])
+    for part in _parts(table):
+        rows = records(part)
+        for row in rows:
+            row |= {f"tags.{name}": value for name, value in row.pop("tags", ())}
+            row["findings"] = " ".join(row.get("findings", ()))
+        yield _quoted([_inert(row.get(name)) for name in names] for row in rows)
+
+
+def _quoted(rows: Iterable[Iterable[object]]) -> bytes:
     text = io.StringIO()
-    names = own + sorted({name for row in rows for name in row}.difference(own))
-    writer = csv.DictWriter(text, names, quoting=csv.QUOTE_ALL)
-    writer.writeheader()
-    writer.writerows({name: _inert(value) for name, value in row.items()} for row in rows)
-    return text.getvalue().encode("utf-8-sig")  # without the mark, Excel garbles Chinese
+    csv.writer(text, quoting=csv.QUOTE_ALL).writerows(rows)
+    return text.getvalue().encode()
 
 
 def _inert(value: object) -> object:
@@ -74,8 +89,7 @@ def _inert(value: object) -> object:
 
 
 def _lines(scope: Scope, table: pa.Table) -> Iterator[bytes]:
-    for start in range(0, table.num_rows, _BATCH):
-        part = table.slice(start, _BATCH)
+    for part in _parts(table):
         said = dialogues(scope.among(part))
         yield msgspec.json.Encoder().encode_lines(
             _case(row, said.get(row["trace_id"], [])) for row in records(part)

@@ -4,9 +4,9 @@ import os
 from typing import Any
 
 from agentlab.store.scope import Scope
-from agentlab.widgets import pages
-from agentlab.widgets.runs import Json, check_id, whole_runs
-from agentlab.widgets.viewer import Ask, Viewer, packed
+from agentlab.widgets import offline, pages
+from agentlab.widgets.runs import Ask, Json, check_id
+from agentlab.widgets.viewer import Viewer
 
 
 class Replay(Viewer):
@@ -22,7 +22,7 @@ class Replay(Viewer):
 
         ask(check)
         super().__init__(ask, view="replay", trace_id=trace_id, compare=compare)
-        self.trace_id, self._against = trace_id, compare if isinstance(compare, str) else None
+        self.trace_id = trace_id
 
     def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
         """Return a page that needs no kernel or network, and save it if there is a path.
@@ -34,11 +34,11 @@ class Replay(Viewer):
         --------
         >>> ws.replay("r1").to_html("r1.html")
         """
-        return self._page(f"Run {self.trace_id}", self._ask(self._answers), path)
+        return self._page(f"Run {self.trace_id}", self._answers(), path)
 
     def fragment(self) -> str:
         """Return the same as a part of a page, which must also include ``pages.bundle()``."""
-        return pages.fragment(self._start, self._ask(self._answers))
+        return pages.fragment(self._start, self._answers())
 
     def __repr__(self) -> str:
         return f"<Replay of {self.trace_id}>"
@@ -54,8 +54,5 @@ class Replay(Viewer):
             return ready[1]
         return super()._answer_run(trace_id, brief)
 
-    def _answers(self, scope: Scope) -> Json:
-        check_id(scope.whole, self.trace_id)
-        turns = whole_runs(scope, [self.trace_id])[self.trace_id]["turns"]
-        ids = dict.fromkeys([self.trace_id, *(turn["trace_id"] for turn in turns)])
-        return packed(scope, list(ids), self._against)
+    def _answers(self) -> Json:
+        return self._ask(lambda scope: offline.replay(scope, self.trace_id, self._start["compare"]))

@@ -1,9 +1,11 @@
 """A fixed list of runs, whose columns go to the browser as arrays to filter and sort there."""
 
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
@@ -14,8 +16,7 @@ from agentlab.judge.review import review_queue
 from agentlab.store.engine import literal, query
 from agentlab.store.filters import Filter
 from agentlab.store.scope import Scope
-from agentlab.widgets.runs import Json, list_rows
-from agentlab.widgets.viewer import Ask
+from agentlab.widgets.runs import Ask, Json, list_rows, records
 
 Mask = NDArray[np.bool_]
 
@@ -47,12 +48,48 @@ def array(values: Any, kind: str) -> Json:
     return {"type": kind, "data": np.asarray(values, f"<{kind}").tobytes()}
 
 
-class Roster:
-    """Some runs, each known by its row."""
+class Grouping(Protocol):
+    """What the explorer needs of ``Patterns``."""
 
-    def __init__(self, ask: Ask, ids: pa.Table) -> None:
-        self._ask = ask
-        self.ids = pa.table({"trace_id": ids["trace_id"].cast(pa.string())})
+    @property
+    def table(self) -> pd.DataFrame: ...
+    @property
+    def assignments(self) -> pd.DataFrame: ...
+    def map(self) -> pd.DataFrame: ...
+    def changes(self) -> pd.DataFrame: ...
+    def rename(self, pattern: int, name: str) -> None: ...
+    def merge(self, patterns: Sequence[int], name: str | None = None) -> None: ...
+
+
+def pattern_rows(patterns: Grouping) -> list[Json]:
+    """Return a line about each pattern."""
+    table = patterns.table
+    if len(table):
+        table = table.merge(patterns.changes()[["pattern_id", "change"]], "left")
+    return records(pa.Table.from_pandas(table, preserve_index=False))
+
+
+def mapped(runs: pd.DataFrame) -> pa.Table:
+    """Keep the runs that have a place, as a roster takes them."""
+    placed = runs.dropna(subset=["x", "y"])[["trace_id", "pattern_id", "x", "y"]]
+    return pa.Table.from_pandas(placed, preserve_index=False)
+
+
+class Roster:
+    """Some runs, each known by its row.
+
+    Parameters
+    ----------
+    runs
+        A ``trace_id`` for each and, for a map, their ``pattern_id``, ``x`` and ``y``.
+    total
+        How many runs they stand for.
+    """
+
+    def __init__(self, ask: Ask, runs: pa.Table, total: int) -> None:
+        self._ask, self.total = ask, total
+        self.runs = runs.set_column(0, "trace_id", runs["trace_id"].cast(pa.string()))
+        self.ids = self.runs.select(["trace_id"])
         self.fields = ask(_fields)
 
     def __len__(self) -> int:
@@ -62,23 +99,34 @@ class Roster:
         """Give a table with a ``trace_id`` these rows. A run that it lacks gets nulls."""
         return table.take(pc.index_in(self.ids["trace_id"], table["trace_id"].cast(pa.string())))
 
-    def column(self, name: str) -> Json:
-        """Return a column as ``numbers``, or as the ``codes`` of ``labels``, commonest first."""
-        if name.startswith(_TAG):
-            sql = f"tags[{literal(name.removeprefix(_TAG))}]"
-        elif (sql := _COLUMNS.get(name, "")) == "":
-            raise AgentlabError(f"There is no column {name!r}; use one of {', '.join(_COLUMNS)}.")
-        source = "signals" if name in ("verdict", "risk") else "traces"
-        select = f"select trace_id, {sql} as value, try_cast(value as double) as number"
-        table = self.aligned(self._ask(lambda scope: scope.query(f"{select} from {source}")))
-        values, numbers = table["value"], table["number"]
-        if not pa.types.is_string(values.type) or (
-            name.startswith(_TAG)
-            and numbers.null_count == values.null_count
-            and len(numbers.unique()) > _FEW_NUMBERS
-        ):
-            return {"numbers": array(numbers.to_numpy(), "f8" if name == "time" else "f4")}
-        return _coded(values)
+    def opening(self) -> Json:
+        """Return what the front end needs before it can draw."""
+        about = {"count": len(self), "total": self.total, "fields": self.fields}
+        if "x" not in self.runs.column_names:
+            return about
+        points = np.column_stack([self.runs["x"], self.runs["y"]]) * (1, -1)  # up is up
+        points -= points.min(axis=0, initial=np.inf)
+        points *= 65535 / points.max(axis=0, initial=1e-9)
+        x, y = (array(values, "u2") for values in points.T)
+        return about | {"x": x, "y": y, "pattern": self.patterns()}
+
+    def patterns(self) -> Json:
+        """Return the id of each run's pattern, or 0."""
+        return array(self.runs["pattern_id"].fill_null(0).to_numpy(), "u4")
+
+    def columns(self, names: Sequence[str]) -> dict[str, Json]:
+        """Return each column as ``numbers``, or as the ``codes`` of ``labels``, commonest first."""
+        chosen = "".join(
+            f", {_column(name)} as value{n}, try_cast(value{n} as double) as number{n}"
+            for n, name in enumerate(names)
+        )
+        judged = "join signals using (trace_id)" if {"verdict", "risk"} & {*names} else ""
+        sql = f"select trace_id {chosen} from traces {judged}"
+        table = self.aligned(self._ask(lambda scope: scope.query(sql)))
+        return {
+            name: _packed(name, table[f"value{n}"], table[f"number{n}"])
+            for n, name in enumerate(names)
+        }
 
     def queue(self) -> Json:
         """Return each run's ``place`` in the review queue, and ``why`` it is there."""
@@ -120,6 +168,24 @@ class Roster:
     def unpacked(self, bits: bytes) -> Mask:
         """Read a mask that has one bit for each run."""
         return np.unpackbits(np.frombuffer(bits, np.uint8), count=len(self)).astype(bool)
+
+
+def _column(name: str) -> str:
+    if name.startswith(_TAG):
+        return f"tags[{literal(name.removeprefix(_TAG))}]"
+    if name not in _COLUMNS:
+        raise AgentlabError(f"There is no column {name!r}; use one of {', '.join(_COLUMNS)}.")
+    return _COLUMNS[name]
+
+
+def _packed(name: str, values: pa.ChunkedArray, numbers: pa.ChunkedArray) -> Json:
+    if not pa.types.is_string(values.type) or (
+        name.startswith(_TAG)
+        and numbers.null_count == values.null_count
+        and len(numbers.unique()) > _FEW_NUMBERS
+    ):
+        return {"numbers": array(numbers.to_numpy(), "f8" if name == "time" else "f4")}
+    return _coded(values)
 
 
 def _fields(scope: Scope) -> list[str]:

@@ -1,12 +1,14 @@
 """Runs as the front end wants them: rows of a list, and whole runs to replay."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, Protocol, TypeVar
 
+import numpy as np
 import pyarrow as pa
 
 from agentlab import judge
+from agentlab.diagnosis.alignment import align, parting
 from agentlab.diagnosis.critical import Span, critical_path, parallel
 from agentlab.errors import AgentlabError
 from agentlab.features.roles import tool_roles
@@ -15,6 +17,7 @@ from agentlab.store.engine import literal, query
 from agentlab.store.scope import Scope
 
 Json = dict[str, Any]
+_T = TypeVar("_T")
 
 _PREVIEW = 240
 _MOST_TEXT = 200_000
@@ -77,9 +80,22 @@ _TURNS = f"""
 """
 
 
+class Ask(Protocol):
+    """Puts a question to the traces that a widget was opened on."""
+
+    def __call__(self, question: Callable[[Scope], _T], /) -> _T: ...
+
+
 def ids_table(ids: Collection[str]) -> pa.Table:
     """Make the table that ``Scope.among`` takes."""
     return pa.table({"trace_id": pa.array(list(ids), pa.string())})
+
+
+def batches(runs: pa.Table, steps: int) -> list[pa.Table]:
+    """Cut a table of runs into parts of about so many of their ``steps``."""
+    number = np.cumsum(runs["steps"].to_numpy()) // steps
+    _, starts, sizes = np.unique(number, return_index=True, return_counts=True)
+    return list(map(runs.slice, starts, sizes))
 
 
 def records(table: pa.Table) -> list[Json]:
@@ -93,12 +109,16 @@ def records(table: pa.Table) -> list[Json]:
     return rows
 
 
+def has_id(scope: Scope, trace_id: str) -> bool:
+    """Tell whether a scope has a trace."""
+    return scope.among(scope.restrict(ids_table([trace_id]))).count() > 0
+
+
 def check_id(scope: Scope, trace_id: str) -> None:
     """Refuse an id that names no trace of a scope, and offer any that begin with it."""
-    one = ids_table([trace_id])
-    if scope.among(scope.restrict(one)).count():
+    if has_id(scope, trace_id):
         return
-    if scope.among(one).count():
+    if has_id(scope.whole, trace_id):
         raise AgentlabError(f"Trace {trace_id!r} is not in this selection; ask the workspace.")
     close = scope.query(
         f"select trace_id from traces where starts_with(lower(trace_id), "
@@ -130,12 +150,24 @@ def whole_runs(scope: Scope, ids: Collection[str], brief: bool = False) -> dict[
     steps = by_trace(few.query(f"from ({sql}) order by trace_id, position", roles=tool_roles(few)))
     findings, suspects = by_trace(found), {} if brief else by_trace(judge.suspects(few))
     talks = any("conversation_id" in run for run in runs.values())
-    turns = by_trace(_turns(scope, few), "run") if talks else {}
-    parts = {"steps": steps, "findings": findings, "suspects": suspects, "turns": turns}
+    parts = {"steps": steps, "findings": findings, "suspects": suspects}
+    parts["turns"] = by_trace(_judged(few, turns(scope, few)), "run") if talks else {}
     for id_, run in runs.items():
         run |= {name: part.get(id_, []) for name, part in parts.items()} | {"brief": brief}
         _add_timing(run["steps"])
     return runs
+
+
+def turns(scope: Scope, few: Scope) -> pa.Table:
+    """List a scope's turns of the conversation of each ``run`` among a few."""
+    return scope.query(_TURNS, talks=few.query("select trace_id, conversation_id from traces"))
+
+
+def compared(ours: Json, theirs: Json) -> Json:
+    """Match the steps of two whole runs, and say where they part."""
+    same = ours["peer_group"] == theirs["peer_group"]
+    pairs = align(ours["steps"], theirs["steps"])
+    return {"pairs": pairs, "same_request": same, "parting": parting(pairs, same)}
 
 
 def by_trace(table: pa.Table, key: str = "trace_id") -> dict[str, list[Json]]:
@@ -164,8 +196,7 @@ def _rows(few: Scope, found: pa.Table, whole: bool = False) -> list[Json]:
     return records(few.query(sql, found=found, judged=judge.signals(few)))
 
 
-def _turns(scope: Scope, few: Scope) -> pa.Table:
-    turns = scope.query(_TURNS, talks=few.query("select trace_id, conversation_id from traces"))
+def _judged(few: Scope, turns: pa.Table) -> pa.Table:
     return query(
         "select turns.*, verdict from turns join judged using (trace_id) order by turn",
         turns=turns,

@@ -1,9 +1,8 @@
 """What all three widgets can do: answer named requests, replay a run, label it, and be a page."""
 
 import os
-from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Literal, Protocol, TypeVar, get_type_hints
+from typing import Any, Literal, get_type_hints
 
 import anywidget
 import msgspec
@@ -11,24 +10,16 @@ import pyarrow as pa
 import traitlets
 
 from agentlab import schema
-from agentlab.diagnosis.alignment import align, best_peers, parting
+from agentlab.diagnosis.alignment import best_peers
 from agentlab.errors import AgentlabError
 from agentlab.gnn.saving import saved
 from agentlab.store.scope import Scope
 from agentlab.store.writing import write_labels
 from agentlab.widgets import exports, pages, whatif
 from agentlab.widgets.messages import prompts
-from agentlab.widgets.runs import Json, check_id, ids_table, list_rows, whole_runs
+from agentlab.widgets.runs import Ask, Json, check_id, compared, ids_table, list_rows, whole_runs
 
-_T = TypeVar("_T")
 _PEERS_OFFERED = 8
-_PAGE_BYTES = 3_000_000
-
-
-class Ask(Protocol):
-    """Puts a question to the traces that a widget was opened on."""
-
-    def __call__(self, question: Callable[[Scope], _T], /) -> _T: ...
 
 
 class Viewer(anywidget.AnyWidget):  # type: ignore[misc]
@@ -83,7 +74,7 @@ class Viewer(anywidget.AnyWidget):  # type: ignore[misc]
     def _answer_compare(self, trace_id: str, other: str) -> object:
         def compare(scope: Scope) -> Json:
             ours, theirs = _runs(scope, trace_id, other)
-            return _compared(ours, theirs) | {"other": theirs}
+            return compared(ours, theirs) | {"other": theirs}
 
         return self._ask(compare)
 
@@ -116,39 +107,8 @@ class Viewer(anywidget.AnyWidget):  # type: ignore[misc]
         return page
 
 
-def packed(scope: Scope, ids: Sequence[str], against: str | None = None) -> Json:
-    """Answer in advance what replays of some runs would ask, as far as 3 MB allow.
-
-    Each run brings its best peer, or the run that it is set ``against``. The first always fits.
-    Peers and turns come only from the scope, so that a page gives away no other run.
-    """
-    peers = best_peers(scope, ids_table(ids))
-    others = {id_: peers[id_][0]["trace_id"] for id_ in ids if peers[id_]}
-    others |= {ids[0]: against} if against else {}
-    wanted = {*ids, *others.values()}
-    runs, sent = whole_runs(scope, wanted), prompts(scope.among(ids_table(wanted)))
-    answers: Json = {"runs": {}, "prompts": {}, "compared": {}}
-    room = _PAGE_BYTES
-    for id_ in filter(runs.__contains__, ids):
-        for new in (id_, others.get(id_, id_)):
-            if new not in answers["runs"]:
-                answers["runs"][new], answers["prompts"][new] = runs[new], sent.get(new)
-                room -= len(msgspec.json.encode([runs[new], sent.get(new)]))
-        if other := others.get(id_):
-            answers["compared"][id_] = _compared(runs[id_], runs[other]) | {"other": other}
-        if room < 0:
-            break
-    return answers
-
-
 def _runs(scope: Scope, *ids: str, brief: bool = False) -> list[Json]:
     runs = whole_runs(scope.whole, set(ids), brief)
     for id_ in set(ids) - runs.keys():
         check_id(scope.whole, id_)
     return [runs[id_] for id_ in ids]
-
-
-def _compared(ours: Json, theirs: Json) -> Json:
-    same = ours["peer_group"] == theirs["peer_group"]
-    pairs = align(ours["steps"], theirs["steps"])
-    return {"pairs": pairs, "same_request": same, "parting": parting(pairs, same)}

@@ -5,7 +5,6 @@ import json
 import re
 from types import SimpleNamespace
 
-import nbformat
 import papermill
 import pytest
 from traces import agent, files_with, llm, otlp, run, tool
@@ -21,14 +20,8 @@ FAULTY = f"{300:032x}"
 
 
 def fill(template, ws, output, **parameters):
-    """Run a template's cells in this process, which spares a kernel. Return the page and JSON."""
-    cells = nbformat.read(NOTEBOOKS / "templates" / f"{template}.ipynb", 4).cells
-    space = {}
-    for cell in cells:
-        if cell.cell_type == "code":
-            exec(cell.source, space)
-        if "parameters" in cell.metadata.get("tags", ()):
-            space |= {"workspace": ws.path, "output": output, **parameters}
+    """Return a report's page and its JSON."""
+    ws.report(output, template=template, **parameters)
     return output.read_text(), json.loads(output.with_suffix(".json").read_text())
 
 
@@ -90,8 +83,8 @@ def test_a_summary_has_the_result_and_no_trace_text(shop, tmp_path, template, sa
     page, _ = fill(template, shop, tmp_path / "full.html", **own(template))
     assert says in words_of(page)
     assert "canary" in page
-    only = {"where": "user_id != 'canary'", "subtitle": "Only: canary", "audience": "summary"}
-    page, figures = fill(template, shop, tmp_path / "brief.html", **only, **own(template))
+    only = {"subtitle": "Only: canary", "audience": "summary", **own(template)}
+    page, figures = fill(template, shop.where("user_id != 'canary'"), tmp_path / "b.html", **only)
     assert says in words_of(page)
     assert "canary" not in (page + json.dumps(figures)).lower()
     assert 'agentlab-embed"' not in page
@@ -222,8 +215,8 @@ def test_a_decision_record_is_of_one_run_and_holds_no_other(shop, tmp_path):
 def test_huge_runs_make_reports_under_15_mb(text_ws, tmp_path):
     calls = [(f"get_{n % 3}", {"text": "<" * 9000}, "&" * 9000) for n in range(150)]
     text_ws.load([run("Hi " * 9000, calls, id="big", outcome="failure"), run(outcome="success")])
-    for template in ("diagnosis", "decision"):
-        page, _ = fill(template, text_ws, tmp_path / "big.html", trace_id="big")
+    for template, options in (("diagnosis", {}), ("decision", {"trace_id": "big"})):
+        page, _ = fill(template, text_ws, tmp_path / "big.html", **options)
         assert len(page.encode()) < 15e6
         assert "more characters)" in page
 

@@ -77,10 +77,10 @@ def save(store: Store, outputs: Sequence[Output], result: Result, path: Path) ->
     with store.writing():
         if store.state()["erasures"] != result.erasures:
             raise AgentlabError("Traces were erased while this report was made; run it again.")
-        entry.file = _spelled(store, path)
+        entry.file = store.spelled(path)
         # An erasure finds the files inside the workspace by these lines, so they come first.
         if summary.resolve().is_relative_to(store.path) and summary.parent != store.reports:
-            store.audit("report", file=_spelled(store, summary), **about)
+            store.audit("report", file=store.spelled(summary), **about)
         store.audit("report", file=entry.file, **about)
         _replace(texts)
         index.add(store, entry)
@@ -94,11 +94,6 @@ def _summary_path(page: Path) -> Path:
     with file.open("rb") as content:
         ours = _FORMAT["format"].encode() in content.read(64)
     return file if ours else page.with_suffix(".summary.json")
-
-
-def _spelled(store: Store, path: Path) -> str:
-    inside = path.resolve().is_relative_to(store.path)
-    return str(path.resolve().relative_to(store.path) if inside else path)
 
 
 def _replace(texts: Mapping[Path, str]) -> None:

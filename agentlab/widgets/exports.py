@@ -52,9 +52,7 @@ def save(store: Store, path: Path, content: bytes, traces: int) -> Path:
         replace_file(path, content)
     except OSError as error:
         raise AgentlabError(f"Could not write {path}: {error.strerror}.") from None
-    inside = path.resolve().is_relative_to(store.path)
-    file = path.resolve().relative_to(store.path) if inside else path
-    store.audit("export", file=str(file), traces=traces)
+    store.audit("export", file=store.spelled(path), traces=traces)
     return path
 
 

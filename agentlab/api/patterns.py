@@ -35,12 +35,12 @@ class Pattern(Selection):
         As in the table of patterns.
     """
 
-    def __init__(self, of: Selection, row: dict[str, Any], members: pa.Table) -> None:
+    def __init__(self, of: Selection, row: dict[str, Any], assignments: pa.Table) -> None:
         self.pattern_id: int = row["pattern_id"]
         self.name: str = row["name"]
         self.description: str = row["description"]
-        self._members = members
-        super().__init__(of._store, Filter(ids=members.select(["trace_id"]), title=self.name))
+        self._members = assignments.filter(pc.field("pattern_id") == self.pattern_id)
+        super().__init__(of._store, Filter(ids=self._members.select(["trace_id"]), title=self.name))
 
     @property
     def graph(self) -> RunGraph:
@@ -214,14 +214,14 @@ class Patterns(Exploring):
 
     def __getitem__(self, pattern: int | str) -> Pattern:
         """Return a pattern by its id or its name."""
-        fit = self._fit()
         this = pc.field("pattern_id") == self._shared.fit.find(self._level, pattern)
-        members = fit.assignments(self._level).filter(this)
         row = self._shared.fit.named(self._level).filter(this).to_pylist()[0]
-        return Pattern(self._selection, row, members)
+        return Pattern(self._selection, row, self._fit().assignments(self._level))
 
     def __iter__(self) -> Iterator[Pattern]:
-        return (self[number] for number in self._fit().named(self._level)["pattern_id"].to_pylist())
+        fit = self._fit()
+        members = fit.assignments(self._level)
+        return (Pattern(self._selection, r, members) for r in fit.named(self._level).to_pylist())
 
     def __len__(self) -> int:
         return int(self._fit().named(self._level).num_rows)
@@ -244,8 +244,10 @@ class Patterns(Exploring):
         shared = self._shared
         if shared.saved:
             recipe = shared.fit.history.recipe
-            shared.fit = self._selection._ask(lambda scope: saved.change(scope, recipe, edit))
-            shared.assigner = None
+            edited = self._selection._ask(lambda scope: saved.change(scope, recipe, edit))
+            if not edited.members.equals(shared.fit.members):
+                shared.assigner = None
+            shared.fit = edited
         else:
             draft = replace(shared.fit, history=copy.deepcopy(shared.fit.history))
             edit(draft)

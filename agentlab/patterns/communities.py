@@ -7,8 +7,6 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from scipy.cluster import hierarchy
 
 from agentlab.features.encoder import Vectors, unit
 from agentlab.features.neighbours import neighbours
@@ -59,6 +57,8 @@ def sample(kinds: Labels, most: int) -> Labels:
 
 def broaden(centres: Vectors, sizes: Labels) -> Labels:
     """Merge fine groups by Ward's method until few enough remain. Labels count from 1."""
+    from scipy.cluster import hierarchy
+
     if len(centres) <= MOST_BROAD:
         return np.arange(1, len(centres) + 1)
     # Ward's method takes no weights, so larger groups are repeated.
@@ -91,17 +91,18 @@ def _leiden(nodes: Vectors, seed: int, nearly: float) -> Labels:
         return float(_silhouette(nodes, labels) * uncut**0.25)
 
     # How fine the groups are should not depend on the seed.
-    with _seeded(0):
+    with seeded(0):
         scores = np.array([merit(run(weights, r)) for r in _RESOLUTIONS])
     resolution = _RESOLUTIONS[np.argmax(scores >= min(nearly * scores.max(), scores.max()))]
-    with _seeded(seed):
+    with seeded(seed):
         votes = (run(weights, resolution)[edges] for _ in range(_VOTES))
         agreed = np.mean([ends[:, 0] == ends[:, 1] for ends in votes], axis=0)
         return run(weights * agreed**2 + 1e-6, resolution)
 
 
 @contextmanager
-def _seeded(seed: int) -> Iterator[None]:
+def seeded(seed: int) -> Iterator[None]:
+    """Make igraph repeat itself."""
     import igraph
 
     with _SEEDING:  # igraph has one generator for the whole process
@@ -113,6 +114,8 @@ def _seeded(seed: int) -> Iterator[None]:
 
 
 def _sums(nodes: Vectors, labels: Labels) -> Vectors:
+    from scipy import sparse
+
     members = sparse.csr_array((np.ones(len(labels), np.float32), (labels, np.arange(len(labels)))))
     return np.asarray(members @ nodes)
 
@@ -135,6 +138,8 @@ def _sharpened(labels: Labels, kinds: Labels) -> Labels:
 
 def _merged(nodes: Vectors, labels: Labels) -> Labels:
     """Merge groups that hardly differ, which Leiden leaves where it cuts a large, even one."""
+    from scipy.cluster import hierarchy
+
     if not labels.any():
         return labels
     tree = hierarchy.linkage(_sums(nodes, labels), "average", metric="cosine").clip(0)

@@ -16,7 +16,7 @@ from agentlab.patterns.space import Labels, Space
 from agentlab.store.scope import Scope
 
 _MOST_POINTS = 4000
-_DIMENSIONS = 5
+_DIMENSIONS = 3
 _FEWEST = 5
 _SMALLEST_SHARE = 0.01
 

@@ -5,6 +5,7 @@ import copy
 import numpy as np
 import pyarrow.compute as pc
 
+from agentlab.features.encoder import unit
 from agentlab.patterns import identity
 from agentlab.patterns.communities import MOST_BROAD, broaden, find_communities
 from agentlab.patterns.embedded import dense_groups, space_of
@@ -112,12 +113,11 @@ def _words(space: Space, levels: dict[Level, Labels], history: History, old: Wor
 
 def _stability(space: Space, labels: Labels) -> dict[int, float | None]:
     """Divide each group's spread by its distance to the nearest other, both as cosine distances."""
-    live, centres = np.unique(labels[labels > 0]), space.centres(labels)
+    live, sizes = np.unique(labels[labels > 0], return_counts=True)
     if len(live) < 2:
         return dict.fromkeys(live.tolist())
-    spread = (
-        np.bincount(labels, 1 - space.likeness(centres, labels))[live] / np.bincount(labels)[live]
-    )
-    apart = 1 - (centres[live] @ centres[live].T - 2 * np.eye(len(live))).max(axis=1)
+    centres = unit(sums := space.sums(labels)[live])
+    spread = 1 - np.linalg.norm(sums, axis=1) / sizes
+    apart = 1 - (centres @ centres.T - 2 * np.eye(len(live))).max(axis=1)
     index = np.maximum(spread, 0) / np.maximum(apart, 1e-3)
     return dict(zip(live.tolist(), index.round(3).tolist(), strict=True))

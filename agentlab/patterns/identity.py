@@ -1,7 +1,6 @@
 """Carrying ids from saved patterns over to a new fit. Label 0 means no group."""
 
 import numpy as np
-from scipy import sparse
 
 from agentlab.patterns.model import Known
 from agentlab.patterns.space import Labels, Space
@@ -24,7 +23,8 @@ def matched(fresh: Labels, saved: Labels, known: dict[int, Known]) -> Labels:
     """
     both = (fresh > 0) & (saved > 0)
     shape = (fresh.max(initial=0) + 1, len(known) + 1)
-    overlap = sparse.coo_array((np.ones(both.sum()), (fresh[both], saved[both])), shape).toarray()
+    overlap = np.zeros(shape)
+    np.add.at(overlap, (fresh[both], saved[both]), 1)
     sizes, ids = np.bincount(fresh), np.zeros(shape[0], np.int64)
     of_fresh = overlap / np.maximum(overlap.sum(axis=1, keepdims=True), 1)
     of_saved = overlap / np.maximum(overlap.sum(axis=0), 1)

@@ -21,6 +21,7 @@ _CHARTED = 0.7  # a pattern less like any landmark than this gets a place of its
 _JITTER = 0.004
 _ISLAND = 0.03
 _OUTGROWN = 10
+_BLOCK = 50_000
 
 
 def map_of(scope: Scope, fit: Fit, saved: bool) -> pa.Table:
@@ -74,10 +75,12 @@ def _place_rest(space: Space, cells: Labels, places: Vectors) -> None:
         return
     placed = np.flatnonzero(~missing)
     landmarks = placed[sample(cells[placed], _LANDMARKS)]
-    vectors, closeness = space.vectors(landmarks), np.zeros(space.size)
-    for rows in np.array_split(np.flatnonzero(missing), 1 + missing.sum() // 50_000):
-        likeness, near = neighbours(space.vectors(rows), vectors, 4)
-        around = places[landmarks[near]]
+    closeness = np.zeros(space.size)
+    for rows in _by_cell(np.flatnonzero(missing), cells):
+        own = landmarks[(cells[landmarks] == cells[rows[0]]) & (cells[rows[0]] > 0)]
+        among = own if len(own) else landmarks
+        likeness, near = neighbours(space.vectors(rows), space.vectors(among), 4)
+        around = places[among[near]]
         # Averaging landmarks on two islands would put a trace in the sea between them.
         together = np.linalg.norm(around - around[:, :1], axis=2) < 2 * _ISLAND
         weights = np.exp(_SHARPNESS * (likeness - likeness[:, :1])) * together
@@ -88,6 +91,13 @@ def _place_rest(space: Space, cells: Labels, places: Vectors) -> None:
         if closeness[own := cells == cell].mean() < _CHARTED:
             places[own] = _open_water(places[own].mean(axis=0), places[~own])
             places[own] += _jitter(own.sum()) * _ISLAND / _JITTER / 3
+
+
+def _by_cell(rows: Labels, cells: Labels) -> list[Labels]:
+    """Cut rows into parts of a bounded size, each within one cell."""
+    rows = rows[np.argsort(cells[rows], kind="stable")]
+    cuts = np.union1d(np.flatnonzero(np.diff(cells[rows])) + 1, np.arange(0, len(rows), _BLOCK))
+    return np.split(rows, cuts[1:])
 
 
 def _open_water(near: Vectors, taken: Vectors) -> Vectors:

@@ -14,10 +14,12 @@ import pyarrow.parquet as pq
 
 from agentlab import judge
 from agentlab.features.encoder import encoder_identity
+from agentlab.judge.assessment import assessment_key
 from agentlab.patterns.embedded import model_of
 from agentlab.patterns.fitting import fit_patterns
 from agentlab.patterns.model import Basis, Fit, History, Words
 from agentlab.patterns.recipe import Recipe
+from agentlab.store.cache import Tables
 from agentlab.store.engine import query
 from agentlab.store.files import replace_file, replace_table
 from agentlab.store.scope import Scope
@@ -129,11 +131,14 @@ def _settings(scope: Scope, recipe: Recipe) -> str:
 
 
 def _basis(scope: Scope, recipe: Recipe) -> Basis:
+    def compute() -> Tables:
+        sql = (
+            "select coalesce(bit_xor(md5_number(trace_id || code)), 0)::text as digest "
+            "from (select distinct trace_id, code from found where decisive)"
+        )
+        return {"problems": query(sql, found=judge.findings(scope.whole))}
+
     snapshot = scope.snapshot
-    problems = query(
-        "select coalesce(bit_xor(md5_number(trace_id || code)), 0)::text "
-        "from (select distinct trace_id, code from found where decisive)",
-        found=judge.findings(scope),
-    )
+    problems = snapshot.cached("problems", assessment_key(scope), compute)["problems"]
     data = (snapshot.cache.erasures, snapshot.versions["spans"].last_seq)
     return Basis(data, _settings(scope, recipe), problems[0][0].as_py())

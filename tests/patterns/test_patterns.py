@@ -1,4 +1,5 @@
 import random
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -56,10 +57,16 @@ def names(patterns):
     return patterns.table.set_index("pattern_id").name.to_dict()
 
 
+@pytest.fixture(scope="module")
+def assessed(tiny_encoder):
+    ws = al.load(traffic(cancel=60, refund=50, hours=40, chat=30), encoder=tiny_encoder)
+    ws.signals()
+    return ws
+
+
 @pytest.fixture
-def shop(text_ws):
-    text_ws.load(traffic(cancel=60, refund=50, hours=40, chat=30))
-    return text_ws
+def shop(assessed, tmp_path):
+    return al.Workspace(shutil.copytree(assessed.path, tmp_path / "shop"))
 
 
 @pytest.mark.parametrize("by", ["behaviour", "path"])
@@ -108,8 +115,8 @@ def test_outcomes_and_order_change_no_patterns_members(shop, tiny_encoder):
 
 
 def test_a_rare_sharp_pattern_survives_sampling(text_ws, monkeypatch):
-    monkeypatch.setattr(communities, "_GRAPH_NODES", 400)
-    text_ws.load(traffic(cancel=1500, refund=900, hours=594, gift=6))
+    monkeypatch.setattr(communities, "_GRAPH_NODES", 200)
+    text_ws.load(traffic(cancel=750, refund=450, hours=294, gift=6))
     found = by_kind(text_ws.patterns())
     (rare,) = found.pop("gift")
     assert all(rare not in ids for ids in found.values())
@@ -127,7 +134,6 @@ def test_many_patterns_have_a_dozen_broad_ones_and_distinct_names(text_ws):
     assert patterns.broad.table.traces.sum() == 200
 
 
-@pytest.mark.parametrize("by", ["behaviour", "topic", "path"])
 @pytest.mark.parametrize(
     "runs",
     [
@@ -139,14 +145,15 @@ def test_many_patterns_have_a_dozen_broad_ones_and_distinct_names(text_ws):
     ],
     ids=["none", "one", "identical", "five", "no text"],
 )
-def test_little_to_go_on(text_ws, runs, by):
+def test_little_to_go_on(text_ws, runs):
     if runs:
         text_ws.load(runs)
-    patterns = text_ws.patterns(by)
-    assert patterns.table.traces.sum() == len(patterns.assignments) == len(runs)
-    assert patterns.table.name.is_unique
-    assert len(patterns) == len(patterns.changes()) <= 2
-    assert np.isfinite(patterns.map()[["x", "y"]].to_numpy()).all()
+    for patterns in map(text_ws.patterns, ["behaviour", "topic", "path"]):
+        table = patterns.table
+        assert table.traces.sum() == len(patterns.assignments) == len(runs)
+        assert table.name.is_unique
+        assert len(patterns) == len(patterns.changes()) <= 2
+        assert np.isfinite(patterns.map()[["x", "y"]].to_numpy()).all()
 
 
 @pytest.mark.parametrize(

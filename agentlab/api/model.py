@@ -8,7 +8,6 @@ from typing import Any
 import msgspec
 import pandas as pd
 import pyarrow as pa
-from scipy.special import expit
 
 from agentlab.api.asking import Asking
 from agentlab.api.explanation import Explanation
@@ -148,7 +147,9 @@ class Model:
         --------
         >>> model.predict(ws.between("2026-03-08")).nlargest(20, "risk")
         """
-        found = self._of(selection)._ask(lambda s: s.restrict(predictions(s, self._trained)))
+        from scipy.special import expit
+
+        found = self._of(selection)._ask(lambda scope: predictions(scope, self._trained))
         table = to_frame(found.drop_columns("rules")).set_index(["trace_id", "risk"])
         return pd.DataFrame(expit(table)).round(5).rename(columns=_COLUMNS).reset_index()
 

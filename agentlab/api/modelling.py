@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from agentlab.api.asking import Asking
 from agentlab.gnn import saving
-from agentlab.judge.assessment import assessment
+from agentlab.judge.learned import learn
 
 if TYPE_CHECKING:
     from agentlab.api.model import Model
@@ -35,9 +35,8 @@ class Modelling(Asking):
         >>> ws.between(end="2026-03-08").train().predict(ws.between("2026-03-08"))
         """
         from agentlab.api.model import Model
-        from agentlab.gnn.training import train
 
-        trained = self._ask(lambda scope: train(scope, assessment(scope), groups, budget, seed))
+        trained = self._ask(lambda scope: learn(scope, groups, budget, seed))
         if not str(self._filter):
             saving.save(self._store, trained)
         return Model(self, trained)

@@ -22,6 +22,7 @@ from agentlab.store.engine import query
 from agentlab.store.scope import Scope
 
 _INVALID_WEIGHT = 0.3
+_BLOCK = 2000  # nodes, whose fields stay in the processor's cache as they turn into rows
 
 _RUNS = """
     select trace_id, peer_group, risk, grounding, coverage, rule_verdict, conversation_id, weight,
@@ -133,7 +134,11 @@ def _columns(table: pa.Table) -> Columns:
 def _nodes(about: pa.Table, columns: Columns) -> Nodes:
     """Unknown is 0 here. Values are clipped, so that no wild one can overflow."""
     values = {name: np.asarray(column, np.float32) for name, column in columns}
-    x = np.nan_to_num(np.stack(list(values.values()), axis=1), copy=False).clip(-50, 50)
+    x, about = np.empty((len(about), len(values)), np.float32), about.combine_chunks()
+    for start in range(0, len(x), _BLOCK):
+        block = np.array([column[start : start + _BLOCK] for column in values.values()])
+        block[np.isnan(block)] = 0
+        x[start : start + _BLOCK] = block.clip(-50, 50).T
     return Nodes(about["graph"].to_numpy(), x, list(values), about.drop_columns("graph"))
 
 

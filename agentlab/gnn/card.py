@@ -14,7 +14,7 @@ Odds = Mapping[str, NDArray[Any]]
 
 MOST_ERROR = 0.2
 _FEWEST_TO_CHECK = 8  # of each outcome
-_FEWEST_RECENT, _TOLERATED = 30, 0.03
+_TOLERATED = 0.03
 _DRAWS = 300
 _CLEARLY = 0.975  # since each of four learners has its chance to beat the blend
 _EVENNESS = 12  # how many requests it takes for the blend to move away from equal weights
@@ -85,8 +85,6 @@ def has_degraded(card: Card, risk: NDArray[Any], y: NDArray[Any], request: NDArr
     On outcomes, the squared error is set against what the risks themselves imply. Unlike AUROC,
     that stays fair when people label only the runs that the model is unsure of.
     """
-    if len(y) < _FEWEST_RECENT:
-        return False
     if card.target == "outcomes":
         excess = (y - risk) ** 2 - risk * (1 - risk) - _TOLERATED
     else:

@@ -1,7 +1,7 @@
 """From a scope to a checked model."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from datetime import UTC, datetime
 from typing import Any
 
@@ -42,11 +42,13 @@ def train(
     groups: str | None,
     budget: float,
     seed: int,
+    built: Callable[[Graphs], object] = lambda _: None,
     kinds: Collection[str] = KINDS,
     connected: bool = True,
 ) -> Trained:
     """Train on a scope's runs. Only peers, which have no outcomes, come from outside it.
 
+    ``built`` is given the workspace's graphs, followed by altered copies, to keep for later.
     ``kinds`` and ``connected`` leave out planted faults and edges, to measure what they add.
     """
     if not isinstance(budget, int | float) or not 0 < budget < np.inf:
@@ -62,6 +64,7 @@ def train(
     tries = min(_PLANTED * budget / drawn.steps.mean(), _COPIES_OF_A_RUN * len(drawn))
     sound = plain[(drawn.rule_verdict != "failure").to_numpy()]
     graphs, positions = builder.planted(sound, kinds, int(tries), seed)
+    built(graphs)
     copies, rows = np.arange(len(builder.runs), len(graphs)), rows_of(examples.ids, builder.runs)
     apart = graphs.column("peer_group")[copies] % _HELD_OUT == _HELD_OUT - 1
     blamed = _blamed(runs, builder, len(graphs))

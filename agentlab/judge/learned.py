@@ -1,8 +1,8 @@
 """A model's view of a workspace, and whether the workspace's own model can be trusted."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import pyarrow as pa
@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 from agentlab.errors import AgentlabError
 from agentlab.features.consensus import Indices
 from agentlab.features.encoder import Vectors, from_column, to_column
+from agentlab.features.vectors import request_vectors
 from agentlab.gnn import saving
 from agentlab.gnn.card import Card, has_degraded
 from agentlab.gnn.examples import rows_of, teachable
 from agentlab.gnn.saving import Trained
 from agentlab.judge.assessment import assessment, assessment_key
 from agentlab.loaders.workers import for_job, ordered_map
-from agentlab.store.cache import Tables, fingerprint
-from agentlab.store.folder import Store
+from agentlab.store.cache import Tables
 from agentlab.store.scope import Scope
 
 if TYPE_CHECKING:
@@ -32,9 +32,9 @@ FAULTS = {
     "degraded": "it does worse on recent runs than its check promised",
     "outdated": "it was trained with another encoder or version of agentlab",
 }
-_RECENT = 500
+_FEWEST_RECENT, _RECENT = 30, 500
 _PARTITION = 50_000
-_GRAPHS: WeakKeyDictionary[Store, tuple[object, "Graphs"]] = WeakKeyDictionary()
+_LARGE = 5000  # traces
 
 
 class Standing(NamedTuple):
@@ -72,67 +72,89 @@ def trusted(scope: Scope) -> Trained | None:
     return found.model if found and not found.fault else None
 
 
-def predictions(scope: Scope, model: Trained) -> pa.Table:
-    """Return, for all traces in the order of their ids, ``risk`` and each learner's log-odds."""
+def learn(scope: Scope, groups: str | None, budget: float, seed: int) -> Trained:
+    """Train a model on a scope, and keep the graphs that this builds."""
+    from agentlab.gnn.training import train
 
-    def compute() -> Tables:
+    return train(scope, assessment(scope), groups, budget, seed, partial(_graph_tables, scope))
+
+
+def predictions(scope: Scope, model: Trained) -> pa.Table:
+    """Return ``risk`` and each learner's log-odds for a scope's traces, in the order of ids."""
+
+    def compute(scope: Scope) -> pa.Table:
         from agentlab.gnn.serving import predict
 
         graphs, fold = graphs_for(scope, model)
         cuts = np.array_split(np.arange(len(graphs)), 1 + len(graphs) // _PARTITION)
         parts = ((graphs.take(rows), fold[rows]) for rows in cuts)
         workers = for_job(scope.snapshot.settings.workers, large=False)
-        return {
-            "risk": pa.concat_tables(ordered_map(partial(predict, model), parts, workers=workers))
-        }
+        return pa.concat_tables(ordered_map(partial(predict, model), parts, workers=workers))
 
-    return scope.snapshot.cached("predictions", _key(scope, model), compute)["risk"]
+    return _result(scope, model, "predictions", compute)
 
 
 def embeddings(scope: Scope, model: Trained) -> tuple[pa.Table, Vectors]:
     """Return all traces' ids, and the model's vector for each."""
 
-    def compute() -> Tables:
+    def compute(scope: Scope) -> pa.Table:
         from agentlab.gnn.serving import served
 
         graphs, fold = graphs_for(scope, model)
         vectors = to_column(served(model).embed(graphs, fold))
-        return {"vectors": pa.table({"trace_id": graphs.ids, "vector": vectors})}
+        return pa.table({"trace_id": graphs.ids, "vector": vectors})
 
-    table = scope.snapshot.cached("embeddings", _key(scope, model), compute)["vectors"]
+    table = _result(scope.whole, model, "embeddings", compute)
     return table, from_column(table["vector"])
 
 
 def model_steps(scope: Scope, model: Trained) -> pa.Table:
-    """Return the steps that a model would have a person inspect, in the whole workspace."""
+    """Return the steps that a model would have a person inspect in a scope's traces."""
 
-    def compute() -> Tables:
+    def compute(scope: Scope) -> pa.Table:
         from agentlab.gnn.attribution import steps_to_inspect
         from agentlab.gnn.serving import served
 
         risk = predictions(scope, model)["risk"].to_numpy()
-        return {"steps": steps_to_inspect(served(model), *graphs_for(scope, model), risk)}
+        return steps_to_inspect(served(model), *graphs_for(scope, model), risk)
 
-    return scope.snapshot.cached("model steps", _key(scope, model), compute)["steps"]
+    return _result(scope, model, "model steps", compute)
 
 
 def graphs_for(scope: Scope, model: Trained, ids: Any = None) -> tuple["Graphs", Indices]:
-    """Return the graphs of some traces or of all, and the model's fold for each.
-
-    A workspace's graphs stay in memory until it changes, so that explaining one run is quick.
-    """
-    from agentlab.gnn.building import Builder
+    """Return the graphs of some traces, or of a scope's by id, and the model's fold for each."""
+    from agentlab.gnn.graphs import Graphs
 
     if not _fits(scope, model):
         raise AgentlabError(f"This model cannot be used, as {FAULTS['outdated']}; train again.")
-    snapshot, store = scope.snapshot, scope.snapshot.store
-    state = snapshot.cache.erasures, snapshot.versions["spans"].last_seq
-    key = state, fingerprint(assessment_key(scope))
-    held = _GRAPHS.get(store)
-    if held is None or held[0] != key:
-        held = _GRAPHS[store] = key, Builder(scope, assessment(scope)).graphs()
-    graphs = held[1] if ids is None else held[1].take(rows_of(ids, held[1].nodes["query"].about))
-    return graphs, model.taught(store, graphs.ids)[0]
+    tables = _graph_tables(scope)
+    runs = tables["query"].select(["trace_id"])
+    graphs = Graphs.of(tables, request_vectors(scope, runs["trace_id"]))
+    if ids is not None or scope is not scope.whole:
+        graphs = graphs.take(rows_of(scope.restrict(runs)[0] if ids is None else ids, runs))
+    return graphs, model.taught(scope.snapshot.store, graphs.ids)[0]
+
+
+def _graph_tables(scope: Scope, built: "Graphs | None" = None) -> Tables:
+    """Each graph is compared with all the others, so any new trace means building them all."""
+
+    def compute() -> Tables:
+        from agentlab.gnn.building import Builder
+
+        graphs = built or Builder(scope, assessment(scope)).graphs()
+        return graphs.tables(scope.whole.count())
+
+    return scope.snapshot.cached("graphs", assessment_key(scope), compute, mapped=True)
+
+
+def _result(
+    scope: Scope, model: Trained, name: str, compute: Callable[[Scope], pa.Table]
+) -> pa.Table:
+    """Keep a result for the whole workspace, unless only a small part of a large one is wanted."""
+    snapshot, key = scope.snapshot, _key(scope, model)
+    if not snapshot.has(name, key) and scope.whole.count() > max(_LARGE, 10 * scope.count()):
+        return compute(scope)
+    return scope.restrict(snapshot.cached(name, key, lambda: {name: compute(scope.whole)})[name])
 
 
 def _fits(scope: Scope, model: Trained) -> bool:
@@ -147,12 +169,15 @@ def _key(scope: Scope, model: Trained) -> object:
 def _recheck(scope: Scope, model: Trained) -> Tables:
     """Test the latest runs whose target the model was not taught."""
     card, runs = model.about.card, teachable(scope.whole, assessment(scope)["signals"])
-    runs["risk"] = predictions(scope, model)["risk"].to_numpy()
     fold, taught = model.taught(
         scope.snapshot.store, pa.chunked_array([runs.trace_id], pa.string())
     )
     y: NDArray[Any] = runs[card.target].to_numpy(float)
     news = (fold < 0) | ((taught != y) & (card.target == "outcomes"))
     recent = runs[news & ~np.isnan(y)].sort_values(["start_time", "first_seq"]).tail(_RECENT)
-    degraded = has_degraded(card, *recent[["risk", card.target, "request"]].to_numpy(float).T)
+    degraded = False
+    if len(recent) >= _FEWEST_RECENT:
+        found = predictions(scope.among(pa.table({"trace_id": recent.trace_id})), model)
+        risk = found["risk"].to_numpy()[rows_of(recent.trace_id, found)]
+        degraded = has_degraded(card, risk, *recent[[card.target, "request"]].to_numpy(float).T)
     return {"standing": pa.table({"degraded": [degraded]})}

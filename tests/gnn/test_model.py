@@ -1,16 +1,19 @@
 import random
 import shutil
-import subprocess
-import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 from traces import files_with, run
+from typer.testing import CliRunner
 
 import agentlab as al
 from agentlab import simulate
-from agentlab.gnn import saving
+from agentlab.cli import app
+from agentlab.gnn import learning, saving
+from agentlab.gnn.building import Builder
+from agentlab.judge import learned
 
 ITEMS = ("lamp", "chair", "kettle", "boots", "tent", "drill")
 
@@ -55,6 +58,13 @@ def trained(tmp_path_factory, tiny_encoder):
 @pytest.fixture
 def copy(trained, tmp_path):
     return al.Workspace(shutil.copytree(trained[0].path, tmp_path / "ws"))
+
+
+@pytest.fixture
+def hurried(monkeypatch):
+    """Shorten training by its plan, as a small budget would by the clock."""
+    for name, value in {"_EPOCHS": 1, "_FEWEST_UPDATES": 20, "_ROUNDS": 2}.items():
+        monkeypatch.setattr(learning, name, value)
 
 
 def test_fifty_labels_teach_it_what_no_rule_knows(trained):
@@ -119,6 +129,19 @@ def test_it_finds_a_dropped_write_and_an_altered_result(copy):
     assert (top[dropped["id"]], top[altered["id"]]) == ("m5", "m1.1")
 
 
+def test_a_few_runs_are_read_alone_from_the_graphs_that_training_kept(copy, monkeypatch):
+    monkeypatch.setattr(learned, "_LARGE", 0)
+    monkeypatch.setattr(Builder, "graphs", None)
+    for folder in [*copy.path.glob("cache/*/predictions"), *copy.path.glob("cache/*/model steps")]:
+        shutil.rmtree(folder)
+    few, model = copy.where("trace_id like 'r7_'"), copy.active_model
+    alone = model.predict(few), few.suspects()
+    assert not list(copy.path.glob("cache/*/predictions"))
+    for ours, whole in zip(alone, (model.predict(), copy.suspects()), strict=True):
+        theirs = whole[whole.trace_id.str.fullmatch("r7.")].reset_index(drop=True)
+        pd.testing.assert_frame_equal(ours, theirs, atol=2e-4)
+
+
 def test_it_is_set_aside_when_recent_labels_disagree(copy):
     load(copy, shop(40, 300), labelled=40)
     assert copy.active_model.card.trusted
@@ -129,7 +152,7 @@ def test_it_is_set_aside_when_recent_labels_disagree(copy):
         assert copy.patterns(by="model").assignments.equals(copy.patterns().assignments)
 
 
-def test_shuffled_labels_fail_the_check_and_sort_no_patterns(text_ws):
+def test_shuffled_labels_fail_the_check_and_sort_no_patterns(text_ws, hurried):
     rng = random.Random(1)
     truth = load(text_ws, [(r, rng.random() < 0.5) for r, _ in shop(150)], labelled=150)
     model = text_ws.train(budget=20)
@@ -151,7 +174,7 @@ def test_its_patterns_part_the_two_behaviours(copy, trained):
     assert (later.pattern_id_x == later.pattern_id_y).mean() > 0.9
 
 
-def test_a_selection_changes_nothing_and_learns_no_label_from_outside(trained, copy):
+def test_a_selection_changes_nothing_and_learns_no_label_from_outside(copy, hurried):
     copy.remove_model()
     inside = copy.where("trace_id[2:]::int < 60")
     copy.label({f"r{n}": "failure" for n in range(60, 120)})
@@ -171,10 +194,10 @@ def test_blamed_steps_teach_it_where_to_look(copy, trained):
     assert (top[failed[15:]] == "m5.1").mean() > 0.9
 
 
-def test_with_no_labels_it_learns_quality_and_gives_no_verdicts(text_ws):
+def test_with_no_labels_it_learns_quality_and_gives_no_verdicts(text_ws, hurried):
     text_ws.load(trace.request for trace in simulate.generate(traces=150))
-    command = [sys.executable, "-m", "agentlab", "train", text_ws.path, "--budget", "10"]
-    assert "Learnt from quality scores" in subprocess.check_output(command, text=True)
+    printed = CliRunner().invoke(app, ["train", str(text_ws.path), "--budget", "10"]).output
+    assert "Learnt from quality scores" in printed
     model = text_ws.active_model
     assert model.card.scores.mae[model.card.served] < model.card.scores.mae["constant"]
     assert "model" not in set(text_ws.signals().verdict_source)

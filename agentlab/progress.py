@@ -15,7 +15,8 @@ class Bar:
     """How far some work has come. The options are those of ``tqdm.format_meter``."""
 
     def __init__(self, what: str, total: float | None, unit: str, **options: Any) -> None:
-        self.n, self._began = 0.0, time.monotonic()
+        self.n: float = 0
+        self._began = time.monotonic()
         self._options = {"prefix": what, "total": total, "unit": unit, **options}
         if not total:
             self._options["bar_format"] = "{desc}... {elapsed}" + ", {n_fmt}{unit}" * bool(unit)
@@ -28,7 +29,7 @@ class Bar:
         from tqdm import tqdm
 
         width = min(100, shutil.get_terminal_size().columns - 1)
-        options = {"ncols": width, "unit_scale": True, **self._options}
+        options = {"ncols": width, "unit_scale": self.n >= 10_000, **self._options}
         return tqdm.format_meter(self.n, elapsed=time.monotonic() - self._began, **options)
 
 

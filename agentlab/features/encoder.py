@@ -1,39 +1,77 @@
 """The sentence encoder, and a cache that spares it any text that it has seen."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from agentlab.errors import AgentlabError
+from agentlab.loaders.workers import no_collection
 from agentlab.progress import progress
+from agentlab.settings import Settings
 from agentlab.store.cache import fingerprint, read_tables
 from agentlab.store.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from agentlab.features.bert import Bert
 
 Vectors = NDArray[np.float32]
 
 _WIDEST = 512
-_BATCH_TOKENS = 1024  # on a CPU, larger batches only fall out of its cache
+
+
+class AnyModel:
+    """A model that sentence-transformers runs."""
+
+    def __init__(self, name: str, *, local_files_only: bool) -> None:
+        from sentence_transformers import SentenceTransformer
+        from transformers.utils import logging
+
+        logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+        self._model: Any = SentenceTransformer(name, local_files_only=local_files_only)
+        self.window = int(min(self._model.max_seq_length or _WIDEST, _WIDEST))
+        self.width: int = self._model.get_embedding_dimension()
+        self.batch_tokens = 1024 if self._model.device.type == "cpu" else 32_768
+        self.tokenizer = getattr(self._model.tokenizer, "backend_tokenizer", self._model.tokenizer)
+
+    def embeddings(self, tokens: NDArray[np.int64]) -> Vectors:
+        """Return what the network is given for some tokens."""
+        tables = (part for part in self._model.modules() if hasattr(part, "num_embeddings"))
+        weight = max(tables, key=lambda table: table.num_embeddings).weight
+        return np.asarray(weight.detach()[tokens].float().cpu())
+
+    def run(self, batches: list[list[str]]) -> Iterator[Vectors]:
+        """Yield the vectors of each batch of texts."""
+        return (self._model.encode(texts, batch_size=len(texts)) for texts in batches)
+
+
+Encoder: TypeAlias = "AnyModel | Bert"
 
 
 @lru_cache(maxsize=2)
-def load_encoder(name: str) -> Any:
+def load_encoder(name: str) -> Encoder:
     """Load a sentence-transformers model, which is downloaded only if it is not on disk."""
-    from sentence_transformers import SentenceTransformer
-    from transformers.utils import logging
+    with progress("Loading the text encoder"), no_collection():
+        import torch
 
-    logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+        from agentlab.features.bert import Bert
+
+        plain = name == Settings().encoder and not torch.cuda.is_available()
+        return _loaded(Bert if plain else AnyModel, name)
+
+
+def _loaded(kind: type[Encoder], name: str) -> Encoder:
     try:
         try:
-            return SentenceTransformer(name, local_files_only=True)
+            return kind(name, local_files_only=True)
         except OSError:
-            return SentenceTransformer(name)
+            return kind(name, local_files_only=False)
     except Exception as error:  # the hub's client raises its transport's own exceptions
         raise AgentlabError(
             f"Could not load the text encoder {name!r} ({type(error).__name__}); to work offline, "
@@ -88,28 +126,35 @@ def to_column(vectors: Vectors) -> pa.Array:
 
 def from_column(column: pa.ChunkedArray) -> Vectors:
     """Unpack what :func:`to_column` packed."""
-    array, width = column.combine_chunks(), column.type.byte_width // 2
-    flat = np.frombuffer(array.buffers()[1] or b"", np.float16)[array.offset * width :]
-    return flat[: len(array) * width].reshape(len(array), width).astype(np.float32)
+    width = column.type.byte_width // 2
+    parts = [
+        np.frombuffer(part.buffers()[1], np.float16, len(part) * width, 2 * part.offset * width)
+        for part in column.chunks
+        if len(part)
+    ]
+    return np.concatenate([np.zeros(0), *parts], dtype=np.float32).reshape(-1, width)
 
 
-def run_encoder(model: Any, texts: list[str]) -> Vectors:
+def run_encoder(model: Encoder, texts: list[str]) -> Vectors:
     """Encode texts whole: one longer than the model's window is the mean of its pieces."""
     owners, pieces, sizes = _pieces(model, texts)
-    total = np.zeros((len(texts), model.get_embedding_dimension()), np.float32)
-    order = np.argsort(-sizes, kind="stable")
+    order, batches = np.argsort(-sizes, kind="stable"), []
+    while order.size:
+        batch, order = np.split(order, [max(1, model.batch_tokens // sizes[order[0]])])
+        batches.append(batch)
+    total = np.zeros((len(texts), model.width), np.float32)
     with progress("Encoding texts", sizes.sum(), " tokens") as bar:
-        while order.size:
-            room = _BATCH_TOKENS * (1 if model.device.type == "cpu" else 32)
-            batch, order = np.split(order, [max(1, room // sizes[order[0]])])
-            vectors = model.encode([pieces[i] for i in batch], batch_size=len(batch))
+        made = model.run([[pieces[i] for i in batch] for batch in batches])
+        for batch, vectors in zip(batches, made, strict=True):
             np.add.at(total, owners[batch], unit(vectors) * sizes[batch, None])
             bar.update(sizes[batch].sum())
     return unit(total)
 
 
-def _pieces(model: Any, texts: list[str]) -> tuple[NDArray[np.int64], list[str], NDArray[np.int64]]:
-    window = int(min(model.max_seq_length or _WIDEST, _WIDEST)) - 4
+def _pieces(
+    model: Encoder, texts: list[str]
+) -> tuple[NDArray[np.int64], list[str], NDArray[np.int64]]:
+    window = model.window - 4
     owners, pieces, sizes = [], [], []
     split = tokenizer_of(model).encode_batch(texts, add_special_tokens=False)
     for owner, (text, tokens) in enumerate(zip(texts, split, strict=True)):
@@ -122,9 +167,8 @@ def _pieces(model: Any, texts: list[str]) -> tuple[NDArray[np.int64], list[str],
     return np.array(owners, np.int64), pieces, np.array(sizes, np.int64)
 
 
-def tokenizer_of(model: Any) -> Any:
+def tokenizer_of(model: Encoder) -> Any:
     """Return the encoder's tokenizer, set to split texts whole."""
-    tokenizer = getattr(model.tokenizer, "backend_tokenizer", model.tokenizer)
-    tokenizer.no_truncation()  # transformers sets both again on each of its own calls
-    tokenizer.no_padding()
-    return tokenizer
+    model.tokenizer.no_truncation()  # running the model sets both again
+    model.tokenizer.no_padding()
+    return model.tokenizer

@@ -5,7 +5,8 @@ vectors that best reproduce the encoder on the sample. The encoder's own input e
 features too, so that a token missing from the sample behaves like the tokens that it resembles.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 from scipy import linalg, sparse
 
 from agentlab.features.encoder import (
+    Encoder,
     Vectors,
     encode,
     load_encoder,
@@ -33,33 +35,40 @@ _RIDGE = 0.2
 _BLOCK = 20_000
 
 
+@dataclass(frozen=True)
 class Shortcut:
-    """Token vectors fitted on some distinct texts, and the ``vectors`` that they give for those."""
+    """A vector in ``table`` for each of some ``tokens`` of an encoder."""
 
-    def __init__(self, snapshot: Snapshot, texts: Sequence[str]) -> None:
-        self._model = model = load_encoder(snapshot.settings.encoder)
-        counts = _counts(model, texts)
-        # Choosing by hash keeps most of the sample, which is cached, as the corpus grows.
-        order = np.argsort(text_hashes(texts))
-        teachers = _first(order, texts, counts, _SAMPLE_TOKENS)
-        strange = _strange(counts, _counts(model, teachers).sum(axis=0) > 0)
-        teachers += _first(order[strange[order]], texts, counts, _SECOND_SAMPLE_TOKENS)
-        teachers = sorted(set(teachers))
-        self._known = counts.sum(axis=0) > 0
-        self._used = np.flatnonzero(self._known)
-        self._table = _fit(
-            _scaled(_counts(model, teachers)[:, self._used]),
-            encode(snapshot, teachers),
-            _input_embeddings(model, self._used),
-        )
-        self.vectors = unit(_scaled(counts[:, self._used]) @ self._table)
+    model: Encoder
+    tokens: NDArray[np.int64]
+    table: Vectors
 
     def encode(self, texts: list[str]) -> Vectors:
         """Return the vectors of other texts; the encoder's own if their tokens are unfamiliar."""
-        counts = _counts(self._model, texts)
-        if _strange(counts, self._known).any():
-            return run_encoder(self._model, texts)
-        return unit(_scaled(counts[:, self._used]) @ self._table)
+        counts = _counts(self.model, texts)
+        if _strange(counts, np.isin(np.arange(counts.shape[1]), self.tokens)).any():
+            return run_encoder(self.model, texts)
+        return self._sum(counts)
+
+    def _sum(self, counts: Any) -> Vectors:
+        return unit(_scaled(counts[:, self.tokens]) @ self.table)
+
+
+def fit_shortcut(snapshot: Snapshot, texts: Sequence[str]) -> tuple[Shortcut, Iterator[Vectors]]:
+    """Fit token vectors on some distinct texts, and give those texts' vectors block by block."""
+    model = load_encoder(snapshot.settings.encoder)
+    counts = _counts(model, texts)
+    # Choosing by hash keeps most of the sample, which is cached, as the corpus grows.
+    order = np.argsort(text_hashes(texts))
+    teachers = _first(order, texts, counts, _SAMPLE_TOKENS)
+    strange = _strange(counts, _counts(model, teachers).sum(axis=0) > 0)
+    teachers += _first(order[strange[order]], texts, counts, _SECOND_SAMPLE_TOKENS)
+    teachers = sorted(set(teachers))
+    tokens = np.flatnonzero(counts.sum(axis=0))
+    bags = _scaled(_counts(model, teachers)[:, tokens])
+    table = _fit(bags, encode(snapshot, teachers), unit(model.embeddings(tokens)))
+    fitted = Shortcut(model, tokens, table)
+    return fitted, (fitted._sum(counts[at : at + _BLOCK]) for at in range(0, len(texts), _BLOCK))
 
 
 def _strange(counts: Any, seen: NDArray[np.bool_]) -> NDArray[np.bool_]:
@@ -74,12 +83,12 @@ def _first(order: NDArray[Any], texts: Sequence[str], counts: Any, budget: int) 
     return [texts[i][:_TEACHER_CHARACTERS] for i in order[spent <= budget]]
 
 
-def _counts(model: Any, texts: Sequence[str]) -> Any:
+def _counts(model: Encoder, texts: Sequence[str]) -> Any:
     blocks, tokenizer = [], tokenizer_of(model)
     for start in range(0, len(texts), _BLOCK):
         split = tokenizer.encode_batch_fast(texts[start : start + _BLOCK], add_special_tokens=False)
         ids = [tokens.ids for tokens in split]
-        ends = np.cumsum([0, *map(len, ids)])
+        ends = np.cumsum([0, *map(len, ids)], dtype=np.int32)
         columns = np.fromiter(chain.from_iterable(ids), np.int32, ends[-1])
         entries = (np.ones(len(columns), np.float32), columns, ends)
         blocks.append(sparse.csr_array(entries, (len(ids), tokenizer.get_vocab_size())))
@@ -92,16 +101,6 @@ def _scaled(counts: Any) -> Any:
     """Damp repeats and give every text the same length, as the encoder's vectors have."""
     lengths = np.sqrt(np.maximum(counts.sum(axis=1), 1))
     return (sparse.diags_array(1 / lengths) @ counts.sqrt()).astype(np.float32).tocsr()
-
-
-def _input_embeddings(model: Any, tokens: NDArray[Any]) -> Vectors:
-    import torch
-
-    tables = (
-        m for m in model.modules() if isinstance(m, torch.nn.Embedding | torch.nn.EmbeddingBag)
-    )
-    weight = max(tables, key=lambda table: table.num_embeddings).weight
-    return unit(weight.detach()[torch.from_numpy(tokens)].float().cpu().numpy())
 
 
 def _fit(bags: Any, targets: Vectors, embeddings: Vectors) -> Vectors:

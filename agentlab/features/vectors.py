@@ -18,11 +18,10 @@ from agentlab.features.encoder import (
     run_encoder,
     to_column,
 )
-from agentlab.features.shortcut import Shortcut
+from agentlab.features.shortcut import Shortcut, fit_shortcut
 from agentlab.loaders.redaction import PSEUDONYM
 from agentlab.store.cache import Tables
 from agentlab.store.scope import Scope
-from agentlab.store.snapshot import Snapshot
 
 #: Up to this many bytes of distinct text, the encoder reads it all.
 EXACT_BYTES = 250_000
@@ -38,33 +37,19 @@ class TextVectors:
     distinct: Vectors
 
 
-def text_vectors(snapshot: Snapshot, texts: pa.ChunkedArray) -> TextVectors:
-    """Encode each distinct text once, with a fitted shortcut if the corpus is large.
-
-    The result depends on the set of texts alone, not on their order or on the workspace's key.
-    """
-    plain = blanked(texts)
-    distinct, small = _distinct(plain)
-    rows = pc.index_in(plain, distinct).fill_null(-1).to_numpy().astype(np.int64) + 1
-    if not len(distinct):
-        return TextVectors(rows, np.zeros((1, 1), np.float32))
-    listed = distinct.to_pylist()
-    vectors = encode(snapshot, listed) if small else Shortcut(snapshot, listed).vectors
-    return TextVectors(rows, np.vstack([np.zeros_like(vectors[:1]), vectors]))
+def request_vectors(scope: Scope, trace_ids: pa.ChunkedArray) -> TextVectors:
+    """Return the vectors of these traces' requests. ``distinct`` covers the whole workspace."""
+    stored = _stored(scope)
+    rows = stored["rows"]["row"].take(pc.index_in(trace_ids, stored["rows"]["trace_id"]))
+    return TextVectors(rows.to_numpy(), from_column(stored["distinct"]["vector"]))
 
 
 def request_encoder(scope: Scope) -> Callable[[list[str]], Vectors]:
     """Return a function that encodes more blanked texts the way the workspace's requests were."""
-    distinct, small = _distinct(blanked(scope.whole.query("select request from traces")[0]))
-    if small:
-        return partial(run_encoder, load_encoder(scope.snapshot.settings.encoder))
-    return Shortcut(scope.snapshot, distinct.to_pylist()).encode
-
-
-def _distinct(plain: pa.ChunkedArray) -> tuple[pa.Array, bool]:
-    distinct = pc.unique(plain).sort()
-    size = pc.sum(pc.binary_length(distinct), min_count=0).as_py()
-    return distinct.filter(pc.not_equal(distinct, "")), size <= EXACT_BYTES
+    model, fitted = load_encoder(scope.snapshot.settings.encoder), _stored(scope).get("shortcut")
+    if fitted is None:
+        return partial(run_encoder, model)
+    return Shortcut(model, fitted["token"].to_numpy(), from_column(fitted["vector"])).encode
 
 
 def blanked(texts: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -73,18 +58,28 @@ def blanked(texts: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.utf8_trim_whitespace(pc.replace_substring_regex(plain, _IDENTIFIER, "#"))
 
 
-def request_vectors(scope: Scope, trace_ids: pa.ChunkedArray) -> TextVectors:
-    """Return the vectors of these traces' requests. ``distinct`` covers the whole workspace."""
-
-    def compute() -> Tables:
-        traces = scope.whole.query("select trace_id, request from traces")
-        made = text_vectors(scope.snapshot, traces["request"])
-        return {
-            "rows": pa.table({"trace_id": traces["trace_id"], "row": made.rows}),
-            "distinct": pa.table({"vector": to_column(made.distinct)}),
-        }
-
+def _stored(scope: Scope) -> Tables:
     key = encoder_identity(scope.snapshot.settings.encoder)
-    stored = scope.snapshot.cached("requests", key, compute)
-    rows = stored["rows"]["row"].take(pc.index_in(trace_ids, stored["rows"]["trace_id"]))
-    return TextVectors(rows.to_numpy(), from_column(stored["distinct"]["vector"]))
+    return scope.snapshot.cached("requests", key, partial(_encoded, scope))
+
+
+def _encoded(scope: Scope) -> Tables:
+    """Encode each distinct request once, with a fitted shortcut if the corpus is large.
+
+    The result depends on the set of texts alone, not on their order or on the workspace's key.
+    """
+    traces = scope.whole.query("select trace_id, request from traces")
+    plain = blanked(traces["request"])
+    distinct = pc.unique(plain.filter(pc.not_equal(plain, ""))).sort()
+    rows = pc.index_in(plain, distinct).fill_null(-1).to_numpy().astype(np.int64) + 1
+    tables = {"rows": pa.table({"trace_id": traces["trace_id"], "row": rows})}
+    if not len(distinct):
+        parts = []
+    elif pc.sum(pc.binary_length(distinct)).as_py() <= EXACT_BYTES:
+        parts = [to_column(encode(scope.snapshot, distinct.to_pylist()))]
+    else:
+        fitted, blocks = fit_shortcut(scope.snapshot, distinct.to_pylist())
+        tables["shortcut"] = pa.table({"token": fitted.tokens, "vector": to_column(fitted.table)})
+        parts = list(map(to_column, blocks))
+    zeros = np.zeros((1, parts[0].type.byte_width // 2 if parts else 1), np.float32)
+    return tables | {"distinct": pa.table({"vector": pa.chunked_array([to_column(zeros), *parts])})}

@@ -1,6 +1,7 @@
 import random
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 
@@ -9,7 +10,10 @@ from agentlab.features import encoder, vectors
 
 
 def embed(ws, texts):
-    made = vectors.text_vectors(ws._scope().snapshot, pa.chunked_array([texts], pa.string()))
+    """Load texts as requests, and return their vectors."""
+    ids = list(map(str, len(ws) + np.arange(len(texts))))
+    ws.load(pd.DataFrame({"id": ids, "query": texts, "answer": "Done."}))
+    made = vectors.request_vectors(ws._scope(), pa.chunked_array([ids]))
     return made.distinct[made.rows]
 
 
@@ -47,10 +51,29 @@ def test_the_shortcut_is_close_and_sends_new_vocabulary_to_the_encoder(
     fast = embed(text_ws, texts)
     assert len(encoded) < len(texts) / 4
     assert any("耳机" in text for text in encoded)
-    monkeypatch.setattr(vectors, "EXACT_BYTES", 10**9)
-    assert np.einsum("ij,ij->i", fast, embed(text_ws, texts)).min() > 0.85
+    exact = encoder.run_encoder(encoder.load_encoder(text_ws.settings.encoder), texts)
+    assert np.einsum("ij,ij->i", fast, exact).min() > 0.85
+    later = vectors.request_encoder(text_ws._scope())(texts[:5])
+    np.testing.assert_allclose(later, fast[:5], atol=0.002)
 
 
 def test_a_missing_encoder_says_how_to_use_a_folder(tmp_path):
     with pytest.raises(al.AgentlabError, match="--encoder FOLDER"):
         embed(al.Workspace(encoder=str(tmp_path / "no" / "model")), ["hello"])
+
+
+def test_the_default_encoder_gives_the_vectors_of_sentence_transformers():
+    name = al.Workspace().settings.encoder
+    texts = [
+        "Where is my order?",
+        "耳机保修期是多久",
+        " ",
+        "Ünï  <s> 🙂",
+        "Please refund it. " * 50,
+    ]
+    ours = encoder.load_encoder(name)
+    theirs = encoder.AnyModel(name, local_files_only=True)
+    found, expected = (encoder.run_encoder(model, texts) for model in (ours, theirs))
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+    tokens = np.array([7, 250_000])
+    np.testing.assert_array_equal(ours.embeddings(tokens), theirs.embeddings(tokens))

@@ -42,7 +42,9 @@ class AnyModel:
 
     def embeddings(self, tokens: NDArray[np.int64]) -> Vectors:
         """Return what the network is given for some tokens."""
-        tables = (part for part in self._model.modules() if hasattr(part, "num_embeddings"))
+        from torch.nn import Embedding, EmbeddingBag
+
+        tables = (m for m in self._model.modules() if isinstance(m, Embedding | EmbeddingBag))
         weight = max(tables, key=lambda table: table.num_embeddings).weight
         return np.asarray(weight.detach()[tokens].float().cpu())
 
@@ -115,24 +117,35 @@ def encode(snapshot: Snapshot, texts: Sequence[str]) -> Vectors:
         snapshot.cache.put("encoded", key, known.num_rows, [{"vectors": known}])
     stored = known["hash"].to_numpy()
     order = np.argsort(stored)
-    return from_column(known["vector"])[order[np.searchsorted(stored, hashes, sorter=order)]]
+    return Packed(known["vector"])[order[np.searchsorted(stored, hashes, sorter=order)]]
 
 
-def to_column(vectors: Vectors) -> pa.Array:
+def to_column(vectors: NDArray[Any]) -> pa.Array:
     """Pack vectors for storage, as one binary value of half-precision floats each."""
     data = pa.py_buffer(np.ascontiguousarray(vectors, np.float16))
     return pa.Array.from_buffers(pa.binary(2 * vectors.shape[1]), len(vectors), [None, data])
 
 
+class Packed:
+    """What :func:`to_column` packed. Only the rows that are asked for are unpacked."""
+
+    def __init__(self, column: pa.ChunkedArray) -> None:
+        array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+        width = column.type.byte_width // 2
+        flat = np.frombuffer(array.buffers()[1] or b"", np.float16)[array.offset * width :]
+        self.shape = len(array), width
+        self._halves = flat[: len(array) * width].reshape(self.shape)
+
+    def __getitem__(self, rows: Any) -> Vectors:
+        return np.asarray(self._halves[rows], np.float32)
+
+    def __len__(self) -> int:
+        return len(self._halves)
+
+
 def from_column(column: pa.ChunkedArray) -> Vectors:
-    """Unpack what :func:`to_column` packed."""
-    width = column.type.byte_width // 2
-    parts = [
-        np.frombuffer(part.buffers()[1], np.float16, len(part) * width, 2 * part.offset * width)
-        for part in column.chunks
-        if len(part)
-    ]
-    return np.concatenate([np.zeros(0), *parts], dtype=np.float32).reshape(-1, width)
+    """Unpack all that :func:`to_column` packed."""
+    return Packed(column)[:]
 
 
 def run_encoder(model: Encoder, texts: list[str]) -> Vectors:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from agentlab.features.encoder import Vectors, unit
+from agentlab.features.encoder import Packed, Vectors, unit
 
 _EXACT = 5_000
 _SAMPLE = 10_000
@@ -12,12 +12,18 @@ _CELL = 400  # vectors in a cell of the index
 _PROBES = 2
 
 
-def reduced(vectors: Vectors) -> Vectors:
+def reduced(vectors: Vectors | Packed) -> Vectors:
     """Keep the main directions of a large set, which changes its cosines little."""
     if len(vectors) <= _EXACT or vectors.shape[1] <= _DIMENSIONS:
-        return vectors
+        return vectors[:]
     sample = vectors[:: len(vectors) // _SAMPLE + 1]
-    return unit(vectors @ np.linalg.eigh(sample.T @ sample)[1][:, -_DIMENSIONS:])
+    return unit(projected(vectors, np.linalg.eigh(sample.T @ sample)[1][:, -_DIMENSIONS:]))
+
+
+def projected(vectors: Vectors | Packed, onto: Vectors) -> Vectors:
+    """Multiply block by block, so that packed vectors are never unpacked all at once."""
+    starts = range(0, len(vectors), _SAMPLE)
+    return np.concatenate([vectors[start : start + _SAMPLE] @ onto for start in starts])
 
 
 def neighbours(queries: Vectors, among: Vectors, count: int) -> tuple[Vectors, NDArray[np.int64]]:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from agentlab.features.encoder import Vectors, encoder_identity
-from agentlab.features.neighbours import nearest, reduced
+from agentlab.features.neighbours import nearest, projected, reduced
 from agentlab.features.stage import examined
 from agentlab.features.vectors import TextVectors, request_vectors
 from agentlab.store.cache import Tables
@@ -149,6 +149,6 @@ def _leaders(pairs: Indices, runs: Indices) -> Indices:
 def _fingerprints(vectors: TextVectors) -> pa.Array:
     """Take the signs of 64 fixed projections, so that similar requests share most bits."""
     planes = np.random.default_rng(0).standard_normal((vectors.distinct.shape[1], 64), np.float32)
-    digits = np.packbits(vectors.distinct @ planes > 0, axis=1).tobytes().hex()
+    digits = np.packbits(projected(vectors.distinct, planes) > 0, axis=1).tobytes().hex()
     prints = [None, *(digits[start : start + 16] for start in range(16, len(digits), 16))]
     return pa.array(prints, pa.string()).take(vectors.rows)

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import linalg, sparse
 
 from agentlab.features.encoder import (
     Encoder,
@@ -84,6 +83,8 @@ def _first(order: NDArray[Any], texts: Sequence[str], counts: Any, budget: int) 
 
 
 def _counts(model: Encoder, texts: Sequence[str]) -> Any:
+    from scipy import sparse
+
     blocks, tokenizer = [], tokenizer_of(model)
     for start in range(0, len(texts), _BLOCK):
         split = tokenizer.encode_batch_fast(texts[start : start + _BLOCK], add_special_tokens=False)
@@ -100,12 +101,12 @@ def _counts(model: Encoder, texts: Sequence[str]) -> Any:
 def _scaled(counts: Any) -> Any:
     """Damp repeats and give every text the same length, as the encoder's vectors have."""
     lengths = np.sqrt(np.maximum(counts.sum(axis=1), 1))
-    return (sparse.diags_array(1 / lengths) @ counts.sqrt()).astype(np.float32).tocsr()
+    return counts.sqrt().multiply(1 / lengths[:, None]).astype(np.float32).tocsr()
 
 
 def _fit(bags: Any, targets: Vectors, embeddings: Vectors) -> Vectors:
     """Solve the regression in its dual form, and fold both kinds of weight into token vectors."""
     dense = bags @ embeddings
     kernel = (bags @ bags.T).toarray() + dense @ dense.T + _RIDGE * np.eye(len(dense))
-    dual = linalg.solve(kernel, targets, assume_a="pos").astype(np.float32)
+    dual = np.linalg.solve(kernel, targets).astype(np.float32)
     return np.asarray(bags.T @ dual + embeddings @ (dense.T @ dual))

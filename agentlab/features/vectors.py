@@ -1,8 +1,9 @@
 """Vectors for the texts of a corpus of any size."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from agentlab.features.encoder import (
+    Packed,
     Vectors,
     encode,
     encoder_identity,
@@ -34,14 +36,14 @@ class TextVectors:
     """Unit vectors of distinct texts, and each item's row. Row 0, all zeros, stands for no text."""
 
     rows: NDArray[np.int64]
-    distinct: Vectors
+    distinct: Vectors | Packed
 
 
 def request_vectors(scope: Scope, trace_ids: pa.ChunkedArray) -> TextVectors:
     """Return the vectors of these traces' requests. ``distinct`` covers the whole workspace."""
     stored = _stored(scope)
     rows = stored["rows"]["row"].take(pc.index_in(trace_ids, stored["rows"]["trace_id"]))
-    return TextVectors(rows.to_numpy(), from_column(stored["distinct"]["vector"]))
+    return TextVectors(rows.to_numpy(), Packed(stored["distinct"]["vector"]))
 
 
 def request_encoder(scope: Scope) -> Callable[[list[str]], Vectors]:
@@ -60,7 +62,7 @@ def blanked(texts: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def _stored(scope: Scope) -> Tables:
     key = encoder_identity(scope.snapshot.settings.encoder)
-    return scope.snapshot.cached("requests", key, partial(_encoded, scope))
+    return scope.snapshot.cached("requests", key, partial(_encoded, scope), mapped=True)
 
 
 def _encoded(scope: Scope) -> Tables:
@@ -73,13 +75,17 @@ def _encoded(scope: Scope) -> Tables:
     distinct = pc.unique(plain.filter(pc.not_equal(plain, ""))).sort()
     rows = pc.index_in(plain, distinct).fill_null(-1).to_numpy().astype(np.int64) + 1
     tables = {"rows": pa.table({"trace_id": traces["trace_id"], "row": rows})}
+    blocks: Iterator[Vectors]
     if not len(distinct):
-        parts = []
+        blocks = iter([np.zeros((0, 1), np.float32)])
     elif pc.sum(pc.binary_length(distinct)).as_py() <= EXACT_BYTES:
-        parts = [to_column(encode(scope.snapshot, distinct.to_pylist()))]
+        blocks = iter([encode(scope.snapshot, distinct.to_pylist())])
     else:
         fitted, blocks = fit_shortcut(scope.snapshot, distinct.to_pylist())
         tables["shortcut"] = pa.table({"token": fitted.tokens, "vector": to_column(fitted.table)})
-        parts = list(map(to_column, blocks))
-    zeros = np.zeros((1, parts[0].type.byte_width // 2 if parts else 1), np.float32)
-    return tables | {"distinct": pa.table({"vector": pa.chunked_array([to_column(zeros), *parts])})}
+    first = next(blocks)
+    vectors, end = np.zeros((1 + len(distinct), first.shape[1]), np.float16), 1
+    for block in chain([first], blocks):
+        vectors[end : end + len(block)] = block
+        end += len(block)
+    return tables | {"distinct": pa.table({"vector": to_column(vectors)})}

@@ -7,10 +7,11 @@ features too, so that a token missing from the sample behaves like the tokens th
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from agentlab.features.encoder import (
@@ -83,19 +84,26 @@ def _first(order: NDArray[Any], texts: Sequence[str], counts: Any, budget: int) 
 
 
 def _counts(model: Encoder, texts: Sequence[str]) -> Any:
+    """Count each text's tokens. Words recur, so each is split into tokens only once."""
+    words = pc.ascii_split_whitespace(pa.array(texts, pa.large_string()))
+    coded, tokenizer = words.flatten().dictionary_encode(), tokenizer_of(model)
+    ids = [
+        tokens.ids
+        for start in range(0, len(coded.dictionary), _BLOCK)
+        for tokens in tokenizer.encode_batch_fast(
+            coded.dictionary[start : start + _BLOCK].to_pylist(), add_special_tokens=False
+        )
+    ]
+    spelled = _tally(pa.array(ids, pa.list_(pa.int32())), tokenizer.get_vocab_size())
+    return _tally(pa.ListArray.from_arrays(words.offsets, coded.indices), len(ids)) @ spelled
+
+
+def _tally(lists: pa.ListArray, kinds: int) -> Any:
     from scipy import sparse
 
-    blocks, tokenizer = [], tokenizer_of(model)
-    for start in range(0, len(texts), _BLOCK):
-        split = tokenizer.encode_batch_fast(texts[start : start + _BLOCK], add_special_tokens=False)
-        ids = [tokens.ids for tokens in split]
-        ends = np.cumsum([0, *map(len, ids)], dtype=np.int32)
-        columns = np.fromiter(chain.from_iterable(ids), np.int32, ends[-1])
-        entries = (np.ones(len(columns), np.float32), columns, ends)
-        blocks.append(sparse.csr_array(entries, (len(ids), tokenizer.get_vocab_size())))
-    counts = sparse.vstack(blocks, format="csr")
-    counts.sum_duplicates()
-    return counts
+    columns = lists.values.to_numpy()
+    entries = np.ones(len(columns), np.float32), columns, lists.offsets.to_numpy()
+    return sparse.csr_array(entries, (len(lists), kinds))
 
 
 def _scaled(counts: Any) -> Any:

@@ -24,7 +24,8 @@ def run_graph(network: Any, steps: pd.DataFrame) -> go.Figure:
     steps = steps.loc[strength.nlargest(_MOST_STEPS).index.sort_values()]
     row = {("step", step_id): n for n, step_id in enumerate(steps.step_id)}
     titles = [
-        f"{position}. {title}" for position, title in zip(steps.position, steps.title, strict=True)
+        f"{position + 1}. {title}"
+        for position, title in zip(steps.position, steps.title, strict=True)
     ]
     sizes = 9 + 14 * np.sqrt(steps.attention.to_numpy(float)) if explained else 11
     nodes = go.Scatter(

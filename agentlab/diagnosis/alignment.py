@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 import pyarrow as pa
+import pyarrow.compute as pc
 from rapidfuzz.distance import Indel
 
 from agentlab import judge
@@ -22,8 +23,12 @@ Step = Mapping[str, Any]
 _CANDIDATES = 30
 _PROSE = 8  # spaces
 
+_RELATED = """
+    from groups where peer_group in (select peer_group from mine union
+        select peer_group from groups semi join near on groups.point = near.other)
+"""
 _PEERS = f"""
-    with mine as (from groups semi join asked using (trace_id)), good as (
+    with good as (
         select *, row_number() over (partition by peer_group
             order by verdict != 'success', verdict_source != 'label', risk, trace_id) as nth
         from groups join judged using (trace_id)
@@ -62,9 +67,13 @@ def best_peers(scope: Scope, ids: pa.Table) -> dict[str, list[dict[str, Any]]]:
     Successes come before runs with no verdict, the same request before a similar one, a person's
     verdict before a rule's, and then the closest path.
     """
-    whole = scope.whole
-    judged = judge.signals(scope).select(["trace_id", "verdict", "verdict_source", "risk"])
-    found = query(_PEERS, asked=ids, judged=judged, **peer_tables(whole))
+    whole, tables = scope.whole, peer_tables(scope.whole)
+    groups = tables["groups"].select(["trace_id", "peer_group", "point"])
+    mine = groups.filter(pc.is_in(groups["trace_id"], ids["trace_id"]))
+    near = tables["near"].filter(pc.is_in(tables["near"]["point"], mine["point"]))
+    groups = scope.restrict(query(_RELATED, groups=groups, mine=mine, near=near))
+    judged = judge.signals(whole.among(groups))
+    found = query(_PEERS, mine=mine, near=near, groups=groups, judged=judged)
     involved = query("select trace_id from found union select run from found", found=found)
     rows = whole.among(involved).query("select trace_id, path from traces").to_pydict()
     paths = {id_: path.split(PATH_SEPARATOR) for id_, path in zip(*rows.values(), strict=True)}

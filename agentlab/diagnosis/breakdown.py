@@ -3,105 +3,87 @@
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from agentlab.diagnosis.facts import Facts, named
 from agentlab.features.roles import tool_roles
 from agentlab.judge import Outcomes
-from agentlab.judge.rates import interval
-from agentlab.store.assembly import PATH_SEPARATOR
-from agentlab.store.engine import literal, query
+from agentlab.judge.rates import interval, intervals
 from agentlab.store.frames import to_frame
 from agentlab.store.scope import Scope
 
-RATE_COLUMNS = (
-    "traces",
-    "share",
-    "judged",
-    "failures",
-    "failure_rate",
-    "failure_low",
-    "failure_high",
-)
+#: A failure rate and its interval.
+RATE = ("failure_rate", "failure_low", "failure_high")
 
-#: One row for each tool that a trace called, with how often.
-CALLS = f"""
-    select trace_id, name, count(*) as times from (
-        select trace_id, unnest(string_split(path, {literal(PATH_SEPARATOR)})) as name
-        from traces where path != '')
-    group by all
-"""
+_IDLE = ["none", "read", "handoff"]
 
 
-def rate_of(outcomes: pa.Table) -> dict[str, float]:
+def rate_of(runs: pa.Table) -> dict[str, float]:
     """Summarise rows of ``judge.outcomes``. With no judged run, the rate is unknown."""
-    judged = outcomes.filter(outcomes["failed"].is_valid())
-    failed, weight, group = (judged[name].to_numpy() for name in ("failed", "weight", "peer_group"))
-    rate = interval(failed, weight, group) if judged.num_rows else (np.nan,) * 3
-    counts = {"traces": outcomes.num_rows, "judged": judged.num_rows, "failures": int(failed.sum())}
-    return counts | dict(zip(RATE_COLUMNS[-3:], rate, strict=True))
+    failed, weight, group = _arrays(runs)
+    judged, failures = int(np.sum(failed >= 0)), int(np.sum(failed == 1))
+    rate = dict(zip(RATE, interval(failed, weight, group), strict=True))
+    return {"traces": runs.num_rows, "judged": judged, "failures": failures, **rate}
 
 
-def rates_by(outcomes: pa.Table, groups: pa.Table) -> pd.DataFrame:
-    """Return the RATE_COLUMNS of each group. ``groups`` has ``trace_id`` and the groups' keys.
-
-    Groups may overlap. A share is of all the outcomes' runs, by their sampling weights.
-    """
-    keys = [name for name in groups.column_names if name != "trace_id"]
-    order = ", ".join(f'"{key}"' for key in keys)
-    rows = query(
-        f"select *, dense_rank() over (order by {order}) as nth "
-        "from groups join outcomes using (trace_id) order by nth",
-        groups=groups,
-        outcomes=outcomes,
+def rates_by(runs: pa.Table, groups: Facts) -> pd.DataFrame:
+    """Return :func:`rate_of` each group that has runs, and its ``share`` of them by weight."""
+    failed, weight, group = _arrays(runs)
+    row = groups.row
+    table = to_frame(groups.about).assign(
+        traces=groups.sums(),
+        share=groups.sums(weight) / (weight.sum() or 1),
+        judged=groups.sums(failed >= 0).astype(int),
+        failures=groups.sums(failed == 1).astype(int),
     )
-    _, starts, sizes = np.unique(rows["nth"].to_numpy(), return_index=True, return_counts=True)
-    total = outcomes["weight"].to_numpy().sum()
-    rates = [
-        rate_of(part) | {"share": part["weight"].to_numpy().sum() / total}
-        for part in map(rows.slice, starts, sizes)
-    ]
-    table = pd.DataFrame(rates, columns=RATE_COLUMNS)
-    return pd.concat([to_frame(rows.select(keys).take(starts)), table], axis="columns")
+    table[list(RATE)] = intervals(failed[row], weight[row], group[row], groups.fact, len(table))
+    return table[table.traces > 0].reset_index(drop=True)
 
 
 def pattern_table(names: pa.Table, members: pa.Table, outcomes: Outcomes) -> pd.DataFrame:
     """Join the names of the patterns that have runs among these outcomes to their rates."""
-    rates = rates_by(outcomes.table, members.select(["trace_id", "pattern_id"]).drop_null())
+    ids = members["pattern_id"].take(pc.index_in(outcomes.table["trace_id"], members["trace_id"]))
+    rates = rates_by(outcomes.table, Facts.of("pattern_id", ids))
     table = to_frame(names).merge(rates, on="pattern_id").assign(source=outcomes.source)
-    first = ["pattern_id", "name", *RATE_COLUMNS]
+    first = ["pattern_id", "name", *rates.columns[1:]]
     return table[first + [column for column in table if column not in first]]
 
 
-def by_action(scope: Scope, outcomes: pa.Table) -> pd.DataFrame:
+def by_action(scope: Scope, runs: pa.Table, facts: Facts) -> pd.DataFrame:
     """Rate the runs that try each writing tool, which overlap, and those that change nothing.
 
     ``kind`` is ``write`` (with the ``tool``), ``handoff``, ``read`` or ``none``.
     """
-    groups = scope.query(
-        f"""
-        with used as (select trace_id, name, role from ({CALLS}) join roles using (name))
-        select trace_id, role as kind, name as tool from used where role = 'write'
-        union all
-        select trace_id, case when bool_or(role = 'handoff') then 'handoff'
-            when count(role) > 0 then 'read' else 'none' end, null
-        from traces left join used using (trace_id)
-        group by 1 having count(*) filter (role = 'write') = 0
-        """,
-        roles=tool_roles(scope),
-    )
-    table = rates_by(outcomes, groups)
-    return table.sort_values(
-        ["failures", "traces"], ascending=False, kind="stable", ignore_index=True
+    writes, tools, roles = facts.of_kind("action"), facts.of_kind("tool"), tool_roles(scope)
+    hands = pc.is_in(facts.about["subject"], roles.filter(pc.field("role") == "handoff")["name"])
+    most = np.zeros(len(runs), np.int32)  # the most that a run did, as a place in _IDLE
+    for place, these in enumerate((tools, tools.only(hands), writes), 1):
+        most[these.row] = place
+    idle = np.flatnonzero(most < len(_IDLE))
+    table = rates_by(runs, Facts.joined(named("idle", _IDLE, idle, most[idle]), writes))
+    kind, subject = table.pop("kind"), table.pop("subject")
+    table.insert(0, "kind", subject.where(kind == "idle", "write"))
+    table.insert(1, "tool", subject.where(kind != "idle"))
+    return table.drop(columns="value").sort_values(
+        ["failures", "traces", "kind"], ascending=[False, False, True], ignore_index=True
     )
 
 
-def by_period(scope: Scope, outcomes: pa.Table) -> pd.DataFrame:
-    """Rate each hour, day or week (UTC), whichever gives the workspace a readable number."""
-    days = scope.whole.query(
-        "select coalesce(epoch(max(start_time) - min(start_time)), 0) / 86400 from traces"
-    )[0][0].as_py()
-    unit = "hour" if days < 3 else "day" if days < 100 else "week"
-    groups = scope.query(
-        f"select trace_id, date_trunc('{unit}', start_time) as period from traces "
-        "where start_time is not null"
-    )
-    return rates_by(outcomes, groups).assign(unit=unit)
+def period_unit(runs: pa.Table) -> str:
+    """Choose hours, days or weeks, whichever gives some runs a readable number of periods."""
+    first, last = pc.min_max(runs["start_time"]).as_py().values()
+    days = (last - first).days if first else 0
+    return "hour" if days < 3 else "day" if days < 100 else "week"
+
+
+def by_period(runs: pa.Table, unit: str) -> pd.DataFrame:
+    """Rate each period (UTC) in which some runs began."""
+    times = runs["start_time"]
+    periods = pc.floor_temporal(times.cast(pa.timestamp("us")), unit=unit).cast(times.type)
+    table = rates_by(runs, Facts.of("period", periods))
+    return table.sort_values("period", ignore_index=True).assign(unit=unit)
+
+
+def _arrays(runs: pa.Table) -> list[np.ndarray]:
+    failed = runs["failed"].cast(pa.float64())
+    return [column.to_numpy() for column in (failed, runs["weight"], runs["peer_group"])]

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy import special
 
 from agentlab import judge
 from agentlab.diagnosis.estimates import Design, Estimate, Runs
 from agentlab.diagnosis.measures import METRICS, Metric, values_of
-from agentlab.features.codes import describe
+from agentlab.judge.assessment import meanings
 from agentlab.judge.verdicts import Source, outcome_source
 from agentlab.loaders.redaction import PSEUDONYM
 from agentlab.patterns.saved import workspace_patterns
@@ -41,17 +42,16 @@ _COLUMNS = ("kind", "name", "title", "unit", "worse", *Estimate._fields)
 # Between workspaces, peers join if some run of each side has the same words.
 _JOINED = """
     with runs as (select true as ours, * from a union all select false, * from b),
-    marked as (select *, count(distinct ours) over (partition by words) = 2 as twice from runs)
-    select * replace (dense_rank() over (order by request) - 1 as request,
-        dense_rank() over (order by conversation) - 1 as conversation)
-    from (select *, {request} as request from marked) order by not ours, nth
+    marked as (select *, min(ours) over w < max(ours) over w as twice from runs
+        window w as (partition by words))
+    select *, {request} as request from marked order by not ours, nth
 """
 _ABOUT = """select min(start_time) as first, max(start_time) as last,
     if(min(version) = max(version) and count(version) = count(*), min(version), null) as version
     from traces"""
-_WITHIN = "peer_group || if(bool_and(twice) over (partition by peer_group), words, '')"
+_WITHIN = "hash(peer_group, if(bool_and(twice) over (partition by peer_group), words, 0))"
 _ACROSS = """coalesce(min(words) filter (twice) over (partition by ours, peer_group),
-    ours || ' ' || peer_group)"""
+    hash(2 * peer_group + ours::int))"""
 
 
 @dataclass(frozen=True)
@@ -118,8 +118,8 @@ def gather(scope: Scope, metrics: Sequence[Metric], source: Source, patterns: bo
     runs = scope.query(
         f"""
         select measured.*, scenario, failed::double as failed, peer_group, first_seq as nth,
-            coalesce(conversation_id, trace_id) as conversation,
-            md5(coalesce(regexp_replace(request, {literal(PSEUDONYM)}, '', 'g'), trace_id)) as words
+            hash(coalesce(conversation_id, trace_id)) as conversation,
+            hash(coalesce(regexp_replace(request, {literal(PSEUDONYM)}, '', 'g'), trace_id)) words
         from located join outcomes using (trace_id) join measured using (trace_id)
         """,
         outcomes=judge.outcomes(scope, source).table,
@@ -134,7 +134,8 @@ def compare_sides(
 ) -> tuple[pd.DataFrame, pa.Table, bool]:
     """Return the table of a comparison, the runs that it rests on, and whether they are paired."""
     table = query(_JOINED.format(request=_WITHIN if together else _ACROSS), a=a.runs, b=b.runs)
-    runs = Runs(*(table[name].to_numpy() for name in Runs._fields))
+    request, conversation = (pd.factorize(table[name].to_numpy())[0] for name in Runs._fields[2:])
+    runs = Runs(table["ours"].to_numpy(), table["weight"].to_numpy(), request, conversation)
     shared, sides = runs.shared(), (runs.ours, ~runs.ours)
     if paired is None:
         # Sampling that favours failed runs would bias the pairs that survive it.
@@ -200,13 +201,12 @@ def _scenarios(runs: Runs, table: pa.Table, paired: bool) -> Iterator[Any]:
 
 
 def _findings(scope: Scope) -> pa.Table:
-    found, checks = judge.findings(scope), scope.snapshot.settings.checks
-    codes = found["code"].combine_chunks().dictionary_encode()
-    titles = pa.array(
-        [describe(code, checks).title for code in codes.dictionary.to_pylist()], "str"
+    found = judge.findings(scope).select(["trace_id", "code"])
+    return query(
+        "select trace_id, code as name, title from found join meanings using (code)",
+        found=found,
+        meanings=meanings(found, scope.snapshot.settings.checks),
     )
-    columns = [found["trace_id"], found["code"], titles.take(codes.indices)]
-    return pa.table(columns, ["trace_id", "name", "title"])
 
 
 def _patterns(scope: Scope) -> pa.Table:
@@ -241,15 +241,14 @@ def _shares(design: Design, runs: pa.Table, kind: str, a: pa.Table, b: pa.Table)
 
 def _tested(table: pd.DataFrame) -> pd.DataFrame:
     """Bonferroni's correction, by shares of the level, so that tests and intervals agree."""
-    from scipy.stats import t
-
     error, freedom, worse = (table.pop(name) for name in ("error", "freedom", "worse"))
     family = table.kind.mask((table.kind == "metric") & (table.name == "failure_rate"), table.name)
     share = family.map(_BUDGET) / error.notna().groupby(family).transform("sum")
     share = share.where(error.notna())
     difference = (table.value - table.baseline).round(12)
-    margin = (error * t.isf(LEVEL * share / 2, freedom)).round(12)
-    p_value = (2 * t.sf(difference.abs() / error.clip(lower=1e-300), freedom) / share).clip(upper=1)
+    margin = (-error * special.stdtrit(freedom, LEVEL * share / 2)).round(12)
+    tail = special.stdtr(freedom, -difference.abs() / error.clip(lower=1e-300))
+    p_value = (2 * tail / share).clip(upper=1)
     limit = np.where(table.unit == "share", 1, np.inf)
     changes = {
         "unknown": p_value.isna(),

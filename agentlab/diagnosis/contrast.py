@@ -3,128 +3,79 @@
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse, special
 
-from agentlab import judge
-from agentlab.diagnosis.breakdown import CALLS
-from agentlab.features.roles import tool_roles
-from agentlab.patterns.model import Fit
-from agentlab.store.engine import query
+from agentlab.diagnosis.causes.dimensions import encoded
+from agentlab.diagnosis.causes.runs import DAY, Floats, Mask, dot
+from agentlab.diagnosis.facts import Facts
 from agentlab.store.frames import to_frame
-from agentlab.store.scope import Scope
 
 FALSE_DISCOVERIES = 0.05
 
-_MOST_VALUES = 40
-_ID_LIKE = r"(?i)(^|[\W_])(u?uid|id|key|hash)$|[a-z](?-i:Id|ID)$"
 
-_DIMENSIONS = f"""
-    with known as (
-        select trace_id, tag.key as subject, tag.value from (
-            select trace_id, unnest(map_entries(map_concat(tags,
-                map {{'agent': agent, 'version': version, 'scenario': scenario}}))) as tag
-            from traces)
-        where tag.value is not null
-    )
-    from known where subject in (
-        select subject from known where not regexp_matches(subject, '{_ID_LIKE}') group by 1
-        having count(distinct value) <= least({_MOST_VALUES}, count(*) / 4)
-            and (subject ilike '%version%' or count(try_cast(value as double)) < count(*)))
-"""
-
-# The variance of a difference in shares, with each request's runs taken as one observation.
-_SHARES = """
-    with weighed as (
-        select *, weight / sum(weight) over (partition by failed) as part,
-            if(failed, part, 0) as f, if(failed, 0, part) as h
-        from runs
-    ), requests as (select peer_group, sum(f) as f, sum(h) as h from weighed group by 1),
-    totals as (select sum(f * f) as ff, sum(h * h) as hh, sum(f * h) as fh from requests),
-    cells as (
-        select kind, subject, value, peer_group, sum(f) as xf, sum(h) as xh, xf - xh as x,
-            count(*) filter (failed) as failures, count(*) filter (not failed) as healthy
-        from facts join weighed using (trace_id) group by all
-    )
-    select kind, subject, value, sum(failures)::bigint as failures, sum(healthy)::bigint as healthy,
-        sum(xf) as of_failed, sum(xh) as of_healthy,
-        sum(x * x) - 2 * of_failed * sum(x * f) + 2 * of_healthy * sum(x * h)
-            + of_failed ^ 2 * ff + of_healthy ^ 2 * hh - 2 * of_failed * of_healthy * fh as variance
-    from cells join requests using (peer_group), totals
-    group by kind, subject, value, ff, hh, fh order by kind, subject, value
-"""
-
-
-def facts_of(scope: Scope) -> pa.Table:
-    """List what is true of each run, as ``trace_id``, ``kind``, ``subject`` and ``value``.
-
-    The kinds are ``finding`` (a code), ``action`` and ``tool`` (a tool that writes, or another),
-    ``repeat`` (a writing tool called more than once) and ``dimension`` (a field and its value).
-    """
-    return scope.query(
-        f"""
-        with used as (select trace_id, name, times, role from ({CALLS}) join roles using (name))
-        select distinct trace_id, 'finding' as kind, code as subject, '' as value from found
-        union all select trace_id, if(role = 'write', 'action', 'tool'), name, '' from used
-        union all select trace_id, 'repeat', name, '' from used where times > 1 and role = 'write'
-        union all select trace_id, 'dimension', subject, value from ({_DIMENSIONS})
-        """,
-        found=judge.findings(scope),
-        roles=tool_roles(scope),
-    )
-
-
-def pattern_facts(scope: Scope, fit: Fit) -> pa.Table:
-    """List each run's broad pattern as a fact of kind ``pattern``: its name and its id."""
-    return query(
-        "select trace_id, 'pattern' as kind, name as subject, pattern_id::text as value "
-        "from members join named using (pattern_id)",
-        members=scope.restrict(fit.assignments("broad")),
-        named=fit.named("broad"),
-    )
-
-
-def contrast(facts: pa.Table, outcomes: pa.Table) -> pd.DataFrame:
+def contrast(facts: Facts, runs: pa.Table) -> pd.DataFrame:
     """Compare how often each fact holds in failed and in healthy runs, largest gap first.
 
     ``clear`` marks gaps that survive a correction for the number of facts of their kind. The
-    table is empty unless there are runs of both sorts.
+    table is empty unless there are runs of both sorts. Its index is the facts' numbers.
     """
-    from scipy import stats
-
-    runs = outcomes.filter(outcomes["failed"].is_valid())
-    failed = int(runs["failed"].to_numpy().sum())
-    healthy = runs.num_rows - failed
-    usable = facts if failed and healthy else facts.slice(0, 0)
-    table = to_frame(query(_SHARES, facts=usable, runs=runs))
+    outcome, weight = runs["failed"].cast(pa.float64()).to_numpy(), runs["weight"].fill_null(0)
+    sides = outcome == 1, outcome == 0
+    failed, healthy = (max(side.sum(), 1) for side in sides)
+    f, h = (mass / (mass.sum() or 1) for mass in (weight.to_numpy() * side for side in sides))
+    table = to_frame(facts.about).assign(
+        failures=facts.sums(sides[0]).astype(int),
+        healthy=facts.sums(sides[1]).astype(int),
+        of_failed=facts.sums(f),
+        of_healthy=facts.sums(h),
+    )
     gap = table.of_failed - table.of_healthy
     # With few runs the variance by request is itself unsure, so the plain one is its floor.
-    pooled = (table.failures + table.healthy) / max(runs.num_rows, 1)
-    floor = pooled * (1 - pooled) * (1 / max(failed, 1) + 1 / max(healthy, 1))
-    spread = np.sqrt(np.maximum(np.maximum(table.pop("variance"), floor), 1e-12))
-    p_values = pd.Series(2 * stats.norm.sf(np.abs(gap) / spread))
-    p_values = p_values.groupby(table.kind).transform(stats.false_discovery_control)
-    table = table.assign(gap=gap, p_value=p_values, clear=p_values < FALSE_DISCOVERIES)
-    return table.sort_values("gap", key=np.abs, ascending=False, kind="stable", ignore_index=True)
+    pooled = (table.failures + table.healthy) / (failed + healthy)
+    floor = np.maximum(pooled * (1 - pooled) * (1 / failed + 1 / healthy), 1e-12)
+    variance = np.maximum(_variance(facts, encoded(runs["peer_group"])[1], f, h), floor)
+    table = table.assign(gap=gap, p_value=2 * special.ndtr(-np.abs(gap) / np.sqrt(variance)))
+    table = table[(pooled > 0) & all(side.any() for side in sides)]
+    p_values = table.p_value.groupby(table.kind).transform(false_discoveries)
+    table = table.assign(p_value=p_values, clear=p_values < FALSE_DISCOVERIES)
+    return table.sort_values("gap", key=lambda gaps: -gaps.abs().round(12), kind="stable")
 
 
-def beyond_timing(
-    scope: Scope, facts: pa.Table, runs: pa.Table, gaps: pd.DataFrame
-) -> pd.DataFrame:
+def drawn(sides: list[Mask], most: int) -> Mask:
+    """Mark at most so many runs of each side, at random."""
+    random, marked = np.random.default_rng(0), np.zeros(len(sides[0]), bool)
+    for rows in map(np.flatnonzero, sides):
+        marked[random.choice(rows, min(most, len(rows)), replace=False)] = True
+    return marked
+
+
+def _variance(facts: Facts, request: np.ndarray, f: Floats, h: Floats) -> Floats:
+    """Give the variance of each gap in shares, with each request's runs as one observation."""
+    a, b, (rf, rh) = facts.sums(f), facts.sums(h), (np.bincount(request, x) for x in (f, h))
+    places = facts.fact, request[facts.row]
+    x = sparse.csr_array(((f - h)[facts.row], places), (len(facts.about), len(rf)))
+    around = a**2 * dot(rf, rf) + b**2 * dot(rh, rh) - 2 * a * b * dot(rf, rh)
+    return np.asarray(x.power(2).sum(axis=1) - 2 * a * (x @ rf) + 2 * b * (x @ rh) + around)
+
+
+def false_discoveries(p_values: pd.Series | Floats) -> Floats:
+    """Apply Benjamini and Hochberg's correction. ``scipy.stats`` is too slow to import for it."""
+    order = np.argsort(-np.asarray(p_values))
+    scaled = np.asarray(p_values)[order] * len(order) / np.arange(len(order), 0, -1)
+    return np.asarray(np.minimum.accumulate(scaled)[np.argsort(order)])
+
+
+def beyond_timing(facts: Facts, runs: pa.Table, gaps: pd.DataFrame) -> pd.DataFrame:
     """Unmark the fields' values that fail no more than other runs of the same days.
 
     A version that came out in a bad week would otherwise take the blame for it.
     """
-    excess = scope.query(
-        """
-        with dated as (
-            select trace_id, failed, avg(failed::int) over (partition by start_time::date) as usual
-            from runs join traces using (trace_id)
-            where failed is not null and start_time is not null)
-        select kind, subject, value,
-            abs(sum(failed::int - usual)) <= 2 * sqrt(sum(usual * (1 - usual))) as timing
-        from facts join dated using (trace_id) where kind = 'dimension' group by all
-        """,
-        facts=facts,
-        runs=runs,
-    )
-    explained = gaps.merge(to_frame(excess), "left").timing.isin([True])
-    return gaps.assign(clear=gaps.clear & ~explained)
+    days, day = encoded(pc.divide(runs["start_time"].cast(pa.int64()), DAY * 10**6))
+    dated = (day < len(days)) & np.asarray(runs["failed"].is_valid())
+    failed = runs["failed"].fill_null(False).to_numpy() * dated
+    usual = dated * (np.bincount(day, failed) / np.maximum(np.bincount(day, dated), 1))[day]
+    own = facts.of_kind("dimension")
+    excess, chance = own.sums(failed - usual), np.sqrt(own.sums(usual * (1 - usual)))
+    timing = (own.sums(dated) > 0) & (np.abs(excess) <= 2 * chance)
+    return gaps.assign(clear=gaps.clear & ~timing[gaps.index])

@@ -4,15 +4,18 @@ from dataclasses import dataclass
 from threading import Lock
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from agentlab import judge
-from agentlab.diagnosis.breakdown import by_action, by_period, rate_of, rates_by
-from agentlab.diagnosis.contrast import beyond_timing, contrast, facts_of, pattern_facts
-from agentlab.diagnosis.departures import departures
+from agentlab.diagnosis.breakdown import by_action, by_period, period_unit, rate_of, rates_by
+from agentlab.diagnosis.causes.dimensions import encoded
+from agentlab.diagnosis.contrast import beyond_timing, contrast
+from agentlab.diagnosis.departures import Departures
 from agentlab.diagnosis.examples import Example, risky_runs, to_review, typical_runs
+from agentlab.diagnosis.facts import DESCRIBED, Facts, facts_of, pattern_facts
 from agentlab.diagnosis.fixes import Fix, rank_fixes
 from agentlab.diagnosis.paths import quality_decay, step_quality
 from agentlab.diagnosis.reliance import reliance
@@ -25,6 +28,19 @@ from agentlab.store.scope import Scope
 _FEWEST_HEALTHY = 3
 _MOST_AFFECTED = 4
 _ATTRIBUTING = Lock()  # attribution changes torch's number of threads
+_RUNS = f"""
+    select {", ".join(DESCRIBED)}, first_seq, weight, start_time, duration_ms, cost, input_tokens,
+        steps, errors, user_id, outcome is not null as labelled
+    from located
+"""
+_USAGE = """
+    select min(start_time) as first, max(start_time) as last,
+        count(distinct user_id) as users, median(duration_ms) as median_ms,
+        sum(cost * weight) as cost, count(cost) as priced, count(input_tokens) as metered,
+        count(*) filter (labelled) as labelled,
+        count(*) filter (failed and errors = 0) as silent, bool_or(weight != 1) as sampled
+    from runs
+"""
 
 
 @dataclass(frozen=True)
@@ -85,48 +101,56 @@ def diagnose(scope: Scope) -> Diagnosis:
 
 
 class Diagnoser:
-    """Does the slow part of a diagnosis once, for a scope and for any parts of it."""
+    """Reads what a diagnosis needs once, for a scope and for any parts of it."""
 
     def __init__(self, scope: Scope) -> None:
-        self._outcomes, self._facts = judge.outcomes(scope.whole), facts_of(scope)
-        self._steps, self._risky = step_quality(scope), risky_runs(scope)
-        if self._outcomes.source != "rule":
-            patterns = pattern_facts(scope, workspace_patterns(scope))
-            self._facts = pa.concat_tables([self._facts, patterns])
+        (judged, source), whole = judge.outcomes(scope.whole), scope.whole
+        runs = whole.query(_RUNS)
+        runs = runs.take(pc.index_in(judged["trace_id"], runs["trace_id"]))
+        more = {name: judged[name] for name in ("failed", "peer_group")}
+        more |= {"row": np.arange(len(runs), dtype=np.int32), "route": encoded(runs["path"])[1]}
+        runs = pa.table(dict(zip(runs.column_names, runs.columns, strict=True)) | more)
+        self._facts = facts_of(whole, runs)
+        if source != "rule":
+            self._facts = Facts.joined(self._facts, pattern_facts(workspace_patterns(scope), runs))
+        self._everyone = judge.Outcomes(runs.drop_columns(list(DESCRIBED[1:])), source)
+        own = scope.restrict(self._everyone.table)
+        self._steps, self._risky = step_quality(scope, own), risky_runs(scope)
+        self._departures, self._unpriced = Departures(scope, self._everyone), _unpriced(scope, own)
+        self._overall, self._model = rate_of(runs), model_status(scope)
 
     def diagnose(self, scope: Scope, explain: bool = True) -> Diagnosis:
         """Diagnose the whole scope, or a part of it. To ``explain`` a model takes seconds."""
-        outcomes, facts = self._outcomes, scope.restrict(self._facts)
-        everyone, runs = outcomes.table, scope.restrict(outcomes.table)
-        gaps = wider = beyond_timing(scope, facts, runs, contrast(facts, runs))
-        healthy = runs.filter(~pc.field("failed"))
-        if healthy.num_rows < _FEWEST_HEALTHY and runs.num_rows < everyone.num_rows:
-            both = pa.concat_tables(
-                [runs.filter(runs["failed"]), everyone.filter(~pc.field("failed"))]
-            )
-            wider = contrast(facts_of(scope.among(both)), both)
-        # Where rules flagged the runs, the rule already says what went wrong.
-        labelled = runs if outcomes.source == "label" else runs.slice(0, 0)
-        compared, departed = departures(scope, labelled, everyone)
+        everyone = self._everyone.table
+        inside = np.asarray(pc.is_in(everyone["first_seq"], pa.array(scope.numbers())))
+        runs, facts = everyone.filter(inside), self._facts.among(inside)
+        gaps = wider = beyond_timing(facts, runs, contrast(facts, runs))
+        totals, failed = rate_of(runs), runs.filter(runs["failed"])
+        if totals["judged"] - totals["failures"] < _FEWEST_HEALTHY and not inside.all():
+            both = np.asarray(pc.if_else(everyone["failed"], inside, True).fill_null(False))
+            wider = contrast(self._facts.among(both), everyone.filter(both))
+            wider = wider[wider.kind != "pattern"]
+        compared, departed = self._departures.of(failed["trace_id"])
         examples = typical_runs(scope, runs)
         with _ATTRIBUTING:
-            reasons = reliance(scope, runs.filter(runs["failed"])) if explain else []
+            reasons = reliance(scope, failed) if explain else []
+        unpriced = sorted(scope.restrict(self._unpriced)["model"].unique().to_pylist())
         return Diagnosis(
-            source=outcomes.source,
-            model=model_status(scope),
+            source=self._everyone.source,
+            model=self._model,
             reliance=reasons,
-            totals=rate_of(runs) | _usage(scope, runs),
-            overall=rate_of(everyone),
-            actions=by_action(scope, runs),
-            timeline=by_period(scope, runs),
+            totals=totals | query(_USAGE, runs=runs).to_pylist()[0] | {"unpriced": unpriced},
+            overall=self._overall,
+            actions=by_action(scope, runs, facts),
+            timeline=by_period(runs, period_unit(everyone)),
             affected=_affected(facts, gaps, runs),
             findings=to_frame(judge.finding_summary(scope)),
-            contrast=wider,
+            contrast=wider.reset_index(drop=True),
             contrasted_with="these" if wider is gaps else "workspace",
-            decay=quality_decay(scope.restrict(self._steps)),
+            decay=quality_decay(self._steps.filter(inside[self._steps["row"].to_numpy()])),
             compared=compared,
             departures=departed,
-            fixes=rank_fixes(scope, outcomes, facts, gaps),
+            fixes=rank_fixes(scope, self._everyone, runs, facts, gaps, self._departures),
             failed_examples=[run for run in examples if run.failed],
             healthy_examples=[run for run in examples if not run.failed],
             to_review=to_review(scope, scope.restrict(self._risky)),
@@ -143,31 +167,16 @@ def model_status(scope: Scope) -> dict[str, Any] | None:
     return {"fault": standing.fault, "target": card.target, **scores}
 
 
-def _usage(scope: Scope, runs: pa.Table) -> dict[str, Any]:
-    totals: dict[str, Any] = scope.query(
-        """
-        select min(start_time) as first, max(start_time) as last,
-            count(distinct user_id) as users, median(duration_ms) as median_ms,
-            sum(cost * weight) as cost, count(cost) as priced, count(input_tokens) as metered,
-            count(*) filter (outcome is not null) as labelled,
-            count(*) filter (failed and errors = 0) as silent, bool_or(weight != 1) as sampled
-        from traces join runs using (trace_id, weight)
-        """,
-        runs=runs,
-    ).to_pylist()[0]
-    unpriced = "select distinct model from steps where cost is null and input_tokens > 0 order by 1"
-    if totals["metered"] > totals["priced"]:
-        return totals | {"unpriced": scope.query(unpriced)[0].drop_null().to_pylist()}
-    return totals | {"unpriced": []}
-
-
-def _affected(facts: pa.Table, gaps: pd.DataFrame, runs: pa.Table) -> pd.DataFrame:
-    raised = gaps[(gaps.kind == "dimension") & gaps.clear & (gaps.gap > 0)]
-    keys = raised[["subject", "value"]].head(_MOST_AFFECTED)
-    members = query(
-        "select trace_id, subject, value from facts semi join keys using (subject, value) "
-        "where kind = 'dimension'",
-        facts=facts,
-        keys=pa.table({name: pa.array(keys[name], pa.string()) for name in keys}),
+def _unpriced(scope: Scope, runs: pa.Table) -> pa.Table:
+    """List the models without a price in each run, which only its steps tell."""
+    wanted = runs.filter(pc.field("cost").is_null() & pc.field("input_tokens").is_valid())
+    return scope.among(wanted).query(
+        "select distinct trace_id, model from steps "
+        "where cost is null and input_tokens > 0 and model is not null"
     )
-    return keys.merge(rates_by(runs, members))
+
+
+def _affected(facts: Facts, gaps: pd.DataFrame, runs: pa.Table) -> pd.DataFrame:
+    raised = gaps[(gaps.kind == "dimension") & gaps.clear & (gaps.gap > 0)].head(_MOST_AFFECTED)
+    rates = rates_by(runs, facts.only(np.isin(range(len(facts.about)), raised.index)))
+    return raised[["subject", "value"]].merge(rates.drop(columns="kind"))

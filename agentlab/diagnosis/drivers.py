@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from agentlab import judge
-from agentlab.diagnosis.contrast import facts_of
-from agentlab.store.frames import to_frame
+from agentlab.diagnosis.contrast import drawn
+from agentlab.diagnosis.facts import DESCRIBED, facts_of
 from agentlab.store.scope import Scope
 
 _SAMPLE = 1500  # of each side
@@ -26,17 +27,19 @@ def drivers(scope: Scope) -> pd.DataFrame:
     import shap
     from sklearn.ensemble import RandomForestClassifier
 
-    sides = _sides(scope)
-    inside = sides["inside"].to_numpy()
-    if min(inside.sum(), (~inside).sum()) < _FEWEST:
+    everyone = judge.outcomes(scope.whole).table
+    own = np.asarray(pc.is_in(everyone["trace_id"], scope.restrict(everyone)["trace_id"]))
+    failed = everyone["failed"].cast(pa.float64()).to_numpy()
+    sides = [failed == 1, failed == 0] if own.all() else [own, ~own]
+    if min(map(np.sum, sides)) < _FEWEST:
         return pd.DataFrame(columns=_COLUMNS)
-    features = _features(scope.among(sides)).reindex(sides["trace_id"].to_pylist())
+    kept = drawn(sides, _SAMPLE)
+    inside, (table, features) = sides[0][kept], _features(scope, everyone.filter(kept))
     values = features.fillna(features.median()).fillna(0).to_numpy()
     # A forest spreads credit over fields that say the same thing, where one tree would pick one.
     forest = RandomForestClassifier(40, max_depth=5, class_weight="balanced", random_state=0)
     explained = shap.TreeExplainer(forest.fit(values, inside)).shap_values(values[inside][:300])
     credit = np.abs(explained[:, :, 1]).mean(axis=0)
-    table = pd.DataFrame(features.columns.tolist(), columns=["kind", "field", "value"])
     table["share"] = credit / max(credit.sum(), 1e-12)
     for name, side in (("here", features[inside]), ("elsewhere", features[~inside])):
         table[name] = np.where(table.kind == "number", side.median(), side.mean())
@@ -47,34 +50,21 @@ def drivers(scope: Scope) -> pd.DataFrame:
     return fields[fields.share > 0].sort_values("share", ascending=False, ignore_index=True)
 
 
-def _sides(scope: Scope) -> pa.Table:
-    everyone = judge.outcomes(scope.whole).table
-    own = scope.restrict(everyone)
-    inside = (
-        "failed" if own.num_rows == everyone.num_rows else "trace_id in (select trace_id from own)"
-    )
-    return scope.whole.query(
-        f"""
-        select trace_id, {inside} as inside from everyone where inside is not null
-        qualify row_number() over (partition by inside order by md5(trace_id)) <= {_SAMPLE}
-        order by trace_id
-        """,
-        everyone=everyone,
-        own=own,
-    )
-
-
-def _features(scope: Scope) -> pd.DataFrame:
-    numbers = scope.query(
-        f"select trace_id, {', '.join(_NUMBERS + _SCORES)} "
+def _features(scope: Scope, sample: pa.Table) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return each feature's ``kind``, ``field`` and ``value``, and a column for each."""
+    few = scope.among(sample)
+    runs = few.query(
+        f"select {', '.join(DESCRIBED + _NUMBERS + _SCORES)}, peer_group "
         "from traces join scored using (trace_id)",
-        scored=judge.signals(scope),
+        scored=judge.signals(few),
     )
-    table = to_frame(numbers).set_index("trace_id").astype(float).dropna(axis="columns", how="all")
-    table.columns = pd.MultiIndex.from_tuples([("number", name, "") for name in table.columns])
-    facts = to_frame(facts_of(scope)).assign(holds=1.0)
-    if facts.empty:
-        return table
-    held = facts.pivot_table("holds", "trace_id", ["kind", "subject", "value"], "max")
-    held = held[held.count().sort_values(ascending=False, kind="stable").index[:_MOST_FACTS]]
-    return pd.concat([table, held.reindex(table.index).fillna(0)], axis="columns")
+    runs = runs.take(pc.index_in(sample["trace_id"], runs["trace_id"]))
+    numbers = runs.select(_NUMBERS + _SCORES).to_pandas().astype(float).dropna(axis=1, how="all")
+    facts = facts_of(few, runs)
+    common = np.argsort(-facts.sums(), kind="stable")[:_MOST_FACTS]
+    held = np.zeros((len(runs), len(facts.about)), bool)
+    held[facts.row, facts.fact] = True
+    about = [("number", name, "") for name in numbers]
+    about += zip(*facts.about.take(common).to_pydict().values(), strict=True)
+    features = pd.DataFrame(np.hstack([numbers, held[:, common]]))
+    return pd.DataFrame(about, columns=["kind", "field", "value"]), features

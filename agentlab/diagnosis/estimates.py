@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Indices = NDArray[np.intp]
+from agentlab.diagnosis.causes.runs import Floats, Indices, Mask, dot
 
 _FEWEST = 5  # independent observations on each side
 _FEWEST_GROUPS = 10  # below which their spread says nothing
@@ -33,16 +32,16 @@ class Estimate(NamedTuple):
 class Runs(NamedTuple):
     """For each run: its side, its sampling weight, and numbers for its request and conversation."""
 
-    ours: NDArray[np.bool_]
+    ours: Mask
     weight: Floats
     request: Indices
     conversation: Indices
 
-    def take(self, kept: NDArray[np.bool_]) -> "Runs":
+    def take(self, kept: Mask) -> "Runs":
         """Keep some runs."""
         return Runs(*(column[kept] for column in self))  # type: ignore[arg-type]
 
-    def shared(self) -> NDArray[np.bool_]:
+    def shared(self) -> Mask:
         """Mark the runs whose request is on both sides."""
         here, there = (np.bincount(self.request, side) > 0 for side in (self.ours, ~self.ours))
         return np.asarray((here & there)[self.request])
@@ -55,14 +54,21 @@ class Design:
         self._runs, self._paired, ours = runs, paired, runs.ours
         self._sizes = int(ours.sum()), int((~ours).sum())
         self._stratum = runs.request if paired else np.zeros_like(runs.request)
-        self._weight = runs.weight / np.where(ours, *self._by_side(runs.weight, np.ones(len(ours))))
+        self._weight = (
+            runs.weight / _ratio(*(np.bincount(ours, x) for x in (runs.weight, None)))[ours * 1]
+        )
         cell = 2 * self._stratum + ours
         cells = 2 * self._stratum.max(initial=0) + 2
         mass = np.bincount(cell, self._weight, cells).reshape(-1, 2)
         # Mantel and Haenszel's weights: with as many runs on each side, the plain means.
         share = _ratio(mass.prod(axis=1), mass.sum(axis=1)) if paired else np.ones(1)
-        self._scale = _ratio(_ratio(share, share.sum())[:, None], mass).ravel()[cell]
-        self._part = self._scale * self._weight
+        scale = _ratio(_ratio(share, share.sum())[:, None], mass).ravel()[cell]
+        self._part, self._mass = scale * self._weight, mass.sum(axis=1)
+        self._sides = [self._part * side for side in (ours, ~ours)]
+        self._signed = self._sides[0] - self._sides[1]
+        # What each run's squared deviation adds to the variance, were sides dealt at random.
+        dealt = _ratio(np.bincount(self._stratum, scale**2), np.bincount(self._stratum) - 1.0)
+        self._dealt = dealt[self._stratum] * self._weight**2
         # A few requests run many times are all there is to know about, so their runs count.
         trials = runs.shared().all() and len(np.unique(runs.request)) < _FEWEST_GROUPS
         self._groups = [np.arange(len(ours)) if trials else runs.request]
@@ -74,15 +80,15 @@ class Design:
         """Compare the means of values, which are NaN where unknown."""
         if (known := self._known(values)) is not None:
             return Design(self._runs.take(known), self._paired).mean(values[known], binary)
-        means = self._by_side(values, self._part)
+        a, b = np.where(self._sizes, [dot(values, side) for side in self._sides], np.nan).tolist()
         if self._counts.min() < _FEWEST:
-            return Estimate(*means, *self._sizes)
-        residuals = values - np.where(self._runs.ours, *means)
+            return Estimate(a, b, *self._sizes)
+        residuals = values - np.where(self._runs.ours, a, b)
         variance = self._variance(residuals, values if binary else residuals)
         # Runs that all ended alike have no spread, but a few of them prove little.
-        unit = 1 if binary else abs(means[0] - means[1])
+        unit = 1 if binary else abs(a - b)
         variance += unit**2 * np.mean(1 / self._counts**2)
-        return Estimate(*means, *self._sizes, np.sqrt(variance), self._counts.min() - 1)
+        return Estimate(a, b, *self._sizes, np.sqrt(variance), self._counts.min() - 1)
 
     def percentile(self, values: Floats, level: float) -> Estimate:
         """Compare a percentile, by Woodruff's method: as the share of runs beyond it, rescaled."""
@@ -105,7 +111,7 @@ class Design:
         error = np.hypot(self.mean(scaled).error, (found[0] - found[1]) / self._counts.min())
         return Estimate(found[0], found[1], *self._sizes, error, self._counts.min() - 1)
 
-    def _known(self, values: Floats) -> NDArray[np.bool_] | None:
+    def _known(self, values: Floats) -> Mask | None:
         """Mark the runs that can be compared, or return None if all can."""
         known = ~np.isnan(values)
         if known.all():
@@ -114,32 +120,24 @@ class Design:
             known[known] = self._runs.take(known).shared()
         return known
 
-    def _by_side(self, values: Floats, weight: Floats) -> tuple[float, float]:
-        sums, totals = (np.bincount(self._runs.ours, x, 2) for x in (values * weight, weight))
-        theirs, ours = np.where(totals > 0, _ratio(sums, totals), np.nan)
-        return float(ours), float(theirs)
-
     def _effective(self, group: Indices) -> Floats:
         """Count each side's groups, the small ones as less than one."""
-        sides = (self._runs.ours, ~self._runs.ours)
-        squares = [np.sum(np.bincount(group, self._part * side) ** 2) for side in sides]
+        squares = [np.sum(np.bincount(group, side) ** 2) for side in self._sides]
         return np.round(_ratio(np.ones(2), np.array(squares, float)), 6)
 
     def _variance(self, residuals: Floats, pooled: Floats) -> float:
         """The floor is the variance if sides were dealt at random, which rare events need."""
-        sizes = np.bincount(self._stratum)
-        spread = np.bincount(self._stratum, (self._weight * self._centred(pooled)) ** 2)
-        floor = _ratio(spread, sizes - 1.0)[self._stratum] @ self._scale**2
-        parts = np.where(self._runs.ours, self._part, -self._part) * self._centred(residuals)
+        floor = dot(self._dealt, self._centred(pooled) ** 2)
+        parts = self._signed * self._centred(residuals)
         sums = (np.sum(np.bincount(group, parts) ** 2) for group in self._groups)
         fewest = self._counts.min()
         return float(max([floor, *(total * fewest / (fewest - 1) for total in sums)]))
 
     def _centred(self, values: Floats) -> Floats:
-        sums, totals = (
-            np.bincount(self._stratum, x) for x in (values * self._weight, self._weight)
-        )
-        return np.asarray(values - _ratio(sums, totals)[self._stratum])
+        if not self._paired:
+            return np.asarray(values - dot(values, self._weight) / self._mass[0])
+        means = _ratio(np.bincount(self._stratum, values * self._weight), self._mass)
+        return np.asarray(values - means[self._stratum])
 
 
 def _ratio(top: NDArray[Any], bottom: NDArray[Any]) -> Floats:

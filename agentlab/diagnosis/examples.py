@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from agentlab import judge
+from agentlab.diagnosis.causes.runs import Mask
 from agentlab.store.engine import query
 from agentlab.store.frames import to_frame
 from agentlab.store.scope import Scope
@@ -54,31 +56,28 @@ def to_review(scope: Scope, risky: pa.Table) -> pd.DataFrame:
     )
 
 
-def typical_runs(scope: Scope, outcomes: pa.Table) -> list[Example]:
-    """Pick two failed runs and one other: the commonest paths first, each from another request."""
-    picked = scope.query(
-        """
-        with runs as (
-            select trace_id, failed, failed is true as bad, hash(path) as route, peer_group,
-                count(*) over (partition by bad, route) as alike,
-                abs(steps - median(steps) over (partition by bad)) as unusual
-            from traces join outcomes using (trace_id)
-        ), varied as (
-            select *,
-                row_number() over (partition by bad, route order by unusual, trace_id) as nth
-            from runs qualify nth <= 50
-        ), ranked as (
-            select *, row_number() over (
-                partition by bad, peer_group order by nth, alike desc, unusual, trace_id) as again
-            from varied)
-        select trace_id, failed, row_number() over (
-            partition by bad order by again, nth, alike desc, unusual, trace_id) as place
-        from ranked qualify place <= 1 + bad::int
-        """,
-        outcomes=outcomes,
-    )
-    few = scope.among(picked)
-    runs = few.query(
+def _typical(runs: pa.Table, side: Mask, most: int) -> list[int]:
+    """Pick runs of other requests and other paths, the commonest path and a usual length first."""
+    route, request, steps = (runs[name].to_numpy() for name in ("route", "peer_group", "steps"))
+    age = -runs["start_time"].cast(pa.int64()).fill_null(0).to_numpy()
+    picked: list[int] = []
+    for _ in range(min(most, side.sum())):
+        rarity, unusual = -np.bincount(route, side)[route], abs(steps - np.median(steps[side]))
+        rows, again = np.flatnonzero(side), [np.isin(x, x[picked]) for x in (request, route)]
+        rows = rows[~np.isin(rows, picked)]
+        for key in (*again, rarity, unusual, age):
+            rows = rows[key[rows] == key[rows].min()]
+        picked.append(rows[0])
+    return picked
+
+
+def typical_runs(scope: Scope, runs: pa.Table) -> list[Example]:
+    """Pick two failed runs and one other. Of equally typical ones, the latest are taken."""
+    bad = runs["failed"].fill_null(False).to_numpy()
+    rows = np.array([*_typical(runs, bad, 2), *_typical(runs, ~bad, 1)], int)
+    picked = runs.take(rows).append_column("place", pa.arange(0, len(rows)))
+    few, picked = scope.among(picked), picked.select(["trace_id", "failed", "place"])
+    shown = few.query(
         "select trace_id, failed, query, answer, path "
         "from picked join traces using (trace_id) order by place",
         picked=picked,
@@ -101,5 +100,5 @@ def typical_runs(scope: Scope, outcomes: pa.Table) -> list[Example]:
     ).to_pylist()
     return [
         Example(**run, steps=[step for step in steps if step["trace_id"] == run["trace_id"]])
-        for run in runs.to_pylist()
+        for run in shown.to_pylist()
     ]

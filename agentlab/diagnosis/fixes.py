@@ -1,11 +1,12 @@
 """What to fix first: the fixes that touch most failures, each failure counted once."""
 
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,23 +14,27 @@ import pyarrow.compute as pc
 from agentlab import judge
 from agentlab.diagnosis.advice import OTHER_TOOLS, Advice, Library
 from agentlab.diagnosis.breakdown import rate_of
-from agentlab.diagnosis.departures import departures
+from agentlab.diagnosis.causes.runs import Codes, Mask
+from agentlab.diagnosis.departures import Departures
+from agentlab.diagnosis.facts import Facts, finding_facts
 from agentlab.features.codes import describe
 from agentlab.features.peers import peers_key
 from agentlab.features.vectors import blanked
 from agentlab.judge.checks import checks_key
 from agentlab.patterns.phrases import does, sentence_case
-from agentlab.store.engine import literal, query
+from agentlab.store.engine import literal
 from agentlab.store.scope import Scope
+
+#: The finding that outranks all others.
+LEAK = "logic.other_user"
 
 _LEAST_LIFT = 1.2
 _FEWEST_OTHERS = 10
-_MOST_CANDIDATES = 40
+_MOST_TRIED, _MOST_FIXES = 40, 3
 _MAIN_TOOL = 0.6
 _RUNS_READ = 12
 _LONGEST_READ = 400
 _VERDICTS = {"label": "outcome", "model": "verdict"}
-_LEAK = "logic.other_user"
 _DEPARTURE_CODES = {
     "extra": "logic.extra_action",
     "missing": "logic.missing_step",
@@ -37,9 +42,9 @@ _DEPARTURE_CODES = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
-class Candidate:
-    """Runs that have one thing in common, and fail more than others.
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Fix:
+    """Runs that have one thing in common and fail more than others, and what to do about it.
 
     Attributes
     ----------
@@ -56,6 +61,14 @@ class Candidate:
         those of the whole workspace.
     failed
         The ids of those that failed.
+    problem
+        What they do, in words.
+    touches
+        Its failures that no earlier fix touches: the most that this one could add.
+    evidence
+        For a finding, a trace's id and a quotation from it.
+    compared, departures
+        For an action, how many failed runs have a successful peer, and how they differ from it.
     """
 
     kind: str
@@ -66,6 +79,13 @@ class Candidate:
     rate: dict[str, float]
     others: dict[str, float]
     failed: frozenset[str]
+    advice: Advice
+    problem: str
+    touches: int
+    first_seen: datetime | None
+    evidence: tuple[str, str] | None = None
+    compared: int = 0
+    departures: tuple[Mapping[Hashable, Any], ...] = ()
 
     @property
     def condition(self) -> str:
@@ -85,37 +105,20 @@ class Candidate:
             "group by week order by week"
         )
 
-
-@dataclass(frozen=True, kw_only=True, repr=False)
-class Fix(Candidate):
-    """A candidate, with what to do about it.
-
-    Attributes
-    ----------
-    problem
-        What its runs do, in words.
-    touches
-        Its failures that no earlier fix touches: the most that this one could add.
-    evidence
-        For a finding, a trace's id and a quotation from it.
-    compared, departures
-        For an action, how many failed runs have a successful peer, and how they differ from it.
-    """
-
-    advice: Advice
-    problem: str
-    touches: int
-    first_seen: datetime | None
-    evidence: tuple[str, str] | None = None
-    compared: int = 0
-    departures: tuple[Mapping[Hashable, Any], ...] = ()
-
     def __repr__(self) -> str:
         return f"<Fix {self.advice.fix!r}: touches {self.touches:,} failures>"
 
 
+class _Candidate(NamedTuple):
+    """The first fields of a fix; its failed rows; and in which of them its finding is decisive."""
+
+    about: dict[str, Any]
+    failed: Codes
+    sure: Mask
+
+
 def condition(kind: str, subject: str, value: str, basis: str) -> str:
-    """Spell the SQL condition for the runs of a candidate with these attributes."""
+    """Spell the SQL condition for the runs of a fix with these attributes."""
     source = {
         "finding": f"findings where code = {literal(subject)}{' and decisive' * (basis == 'rule')}",
         "action": f"steps where kind = 'tool' and name = {literal(subject)}",
@@ -125,80 +128,80 @@ def condition(kind: str, subject: str, value: str, basis: str) -> str:
 
 
 def rank_fixes(
-    scope: Scope, everyone: judge.Outcomes, facts: pa.Table, gaps: pd.DataFrame, most: int = 3
+    scope: Scope,
+    everyone: judge.Outcomes,
+    runs: pa.Table,
+    facts: Facts,
+    gaps: pd.DataFrame,
+    departures: Departures,
 ) -> list[Fix]:
-    """Choose fixes one by one, proven ones first, by the failures left for each to touch."""
-    waiting = _candidates(scope, everyone, facts, gaps)
+    """Choose fixes one by one, proven ones first, by the failures left for each to touch.
+
+    ``runs`` are the scope's, each with its ``row`` among everyone's.
+    """
+    waiting, library = list(_candidates(scope, everyone, runs, facts, gaps)), Library(scope)
     chosen: list[Fix] = []
-    touched: set[str] = set()
+    left = np.ones(len(runs), bool)
 
-    library, found = Library(scope), judge.findings(scope)
-    sure = found.filter(found["decisive"]).to_pydict()
-    certain = set(zip(sure["trace_id"], sure["code"], strict=True))
-
-    def merit(candidate: Candidate) -> tuple[int, ...]:
+    def merit(candidate: _Candidate) -> tuple[Any, ...]:
         """A pattern says only where to look, so it comes after what says what to change."""
-        finding = candidate.kind == "finding"
-        proven = candidate.basis != "unproven"
-        left = candidate.failed - touched
+        kind, subject, basis = (candidate.about[name] for name in ("kind", "subject", "basis"))
+        own = left[candidate.failed]
         # A rule that is sure of all of its runs needs no statistics.
-        proven |= finding and all((one, candidate.subject) in certain for one in left)
-        leak = proven and candidate.subject == _LEAK
-        exact = candidate.basis == "rule"
-        return leak, proven, exact, candidate.kind != "pattern", len(left), finding
+        proven = basis != "unproven" or candidate.sure[own].all()
+        leak = proven and subject == LEAK
+        return leak, proven, basis == "rule", kind != "pattern", own.sum(), kind == "finding"
 
-    while len(chosen) < most:
+    while len(chosen) < _MOST_FIXES:
         # After the first, a fix that adds a single run is not worth a reader's time.
-        waiting = [one for one in waiting if len(one.failed - touched) > bool(chosen)]
+        waiting = [one for one in waiting if left[one.failed].sum() > bool(chosen)]
         if not waiting:
             break
-        best = max(waiting, key=merit)
-        chosen.append(_advised(scope, library, everyone.table, best, len(best.failed - touched)))
-        touched |= best.failed
+        about, rows, _ = max(waiting, key=merit)
+        failed = runs.take(rows)
+        chosen.append(
+            Fix(
+                **about,
+                **_advised(scope, failed, library, departures, about),
+                source=everyone.source,
+                failed=frozenset(failed["trace_id"].to_pylist()),
+                touches=int(left[rows].sum()),
+                first_seen=pc.min(failed["start_time"]).as_py(),
+            )
+        )
+        left[rows] = False
     return chosen
 
 
 def _candidates(
-    scope: Scope, everyone: judge.Outcomes, facts: pa.Table, gaps: pd.DataFrame
-) -> list[Candidate]:
-    runs, by_rule = scope.restrict(everyone.table), everyone.source != "label"
+    scope: Scope, everyone: judge.Outcomes, runs: pa.Table, facts: Facts, gaps: pd.DataFrame
+) -> Iterator[_Candidate]:
+    found, by_rule = judge.findings(scope), everyone.source != "label"
+    decisive = finding_facts(found.filter(found["decisive"]), runs)
     if by_rule:
         # What only the model flags has no finding, but may share an action or a pattern.
-        facts = query(
-            "select trace_id, 'finding' as kind, code as subject, '' as value from found "
-            "where decisive union all from facts where kind != 'finding'",
-            found=judge.findings(scope),
-            facts=facts if everyone.source == "model" else facts.slice(0, 0),
-        )
-    groups = query(
-        f"""
-        select kind, subject, value, list(distinct trace_id) as ids
-        from facts join runs using (trace_id) where kind in ('finding', 'action', 'pattern')
-        group by all order by count(distinct trace_id) filter (failed) desc, kind, subject
-        limit {_MOST_CANDIDATES}
-        """,
-        facts=facts,
-        runs=runs,
-    )
-    standing = {} if by_rule else _standings(scope.whole)
+        also = [facts.of_kind("action", "pattern")] if everyone.source == "model" else []
+        facts = Facts.joined(decisive, *also)
+    facts = facts.of_kind("finding", "action", "pattern")
+    failed = runs["failed"].fill_null(False).to_numpy()
+    failures, standing = facts.sums(failed), {} if by_rule else _standings(scope.whole)
     clear = set(gaps[gaps.clear][["kind", "subject"]].itertuples(index=False, name=None))
-    found = []
-    for fact, ids in zip(groups.drop_columns("ids").to_pylist(), groups["ids"], strict=True):
-        measured = _measure(runs, everyone.table, ids.values)
-        candidate = Candidate(**fact, source=everyone.source, basis="rule", **measured)
-        rate, others = candidate.rate, candidate.others
-        if by_rule and fact["kind"] == "finding":
-            found.append(candidate)
-            continue
-        if fact["kind"] == "finding":
-            verdict = standing[fact["subject"]]
+    for fact in np.argsort(-failures, kind="stable")[: np.count_nonzero(failures)][:_MOST_TRIED]:
+        about, rows = facts.about[fact : fact + 1].to_pylist()[0], facts.row[facts.fact == fact]
+        kind, subject = about["kind"], about["subject"]
+        rate, others = _rates(runs, everyone.table, rows)
+        if kind == "finding":
+            verdict = "rule" if by_rule else standing[subject]
         elif others["here"]:
-            verdict = "holds" if (fact["kind"], fact["subject"]) in clear else "unproven"
+            verdict = "holds" if (kind, subject) in clear else "unproven"
         else:
             verdict = "holds" if rate["failure_low"] > others["failure_high"] else "unproven"
-        if verdict != "noise" and rate["failure_rate"] >= _LEAST_LIFT * others["failure_rate"]:
-            found.append(replace(candidate, basis="clear" if verdict == "holds" else "unproven"))
-    return found
+        lifted = rate["failure_rate"] >= _LEAST_LIFT * others["failure_rate"]
+        if verdict == "rule" or (verdict != "noise" and lifted):
+            basis = "clear" if verdict == "holds" else verdict
+            rows, sure = rows[failed[rows]], pc.equal(decisive.about["subject"], subject)
+            about |= {"basis": basis, "rate": rate, "others": others}
+            yield _Candidate(about, rows, np.isin(rows, decisive.only(sure).row))
 
 
 def _standings(whole: Scope) -> dict[str, str]:
@@ -213,64 +216,56 @@ def _standings(whole: Scope) -> dict[str, str]:
     return dict(zip(summary["code"], summary["standing"], strict=True))
 
 
-def _measure(runs: pa.Table, everyone: pa.Table, ids: pa.Array) -> dict[str, Any]:
-    inside = pc.field("trace_id").isin(ids)
-    concerned, others = runs.filter(inside), rate_of(runs.filter(~inside))
-    here = others["judged"] >= max(_FEWEST_OTHERS, concerned.num_rows / 4)
-    return {
-        "rate": rate_of(concerned),
-        "others": (others if here else rate_of(everyone.filter(~inside))) | {"here": here},
-        "failed": frozenset(concerned.filter(concerned["failed"])["trace_id"].to_pylist()),
-    }
+def _rates(runs: pa.Table, everyone: pa.Table, rows: Codes) -> tuple[dict[str, Any], ...]:
+    """Rate some rows and the others: those ``here`` or, if they are too few, the workspace's."""
+
+    def rate_without(table: pa.Table, rows: Any) -> dict[str, float]:
+        kept = np.bincount(rows, minlength=len(table)) == 0
+        return rate_of(table.select(["failed", "weight", "peer_group"]).filter(kept))
+
+    concerned, others = runs.take(rows), rate_without(runs, rows)
+    here = others["judged"] >= max(_FEWEST_OTHERS, len(rows) / 4)
+    others = others if here else rate_without(everyone, concerned["row"].to_numpy())
+    return rate_of(concerned), others | {"here": here}
 
 
 def _advised(
-    scope: Scope, library: Library, everyone: pa.Table, candidate: Candidate, touches: int
-) -> Fix:
-    runs = everyone.filter(pc.field("trace_id").isin(sorted(candidate.failed)))
-    failed, subject = scope.among(runs), candidate.subject
-    if candidate.kind == "finding":
-        details = _about_finding(failed, library, subject, decisive=candidate.basis == "rule")
-    elif candidate.kind == "action":
-        labelled = runs if candidate.source == "label" else runs.slice(0, 0)
-        details = _about_action(failed, library, labelled, everyone, subject)
-    else:
-        advice = library.advise("pattern", [f"“{subject}”"], runs=partial(_texts, failed))
-        details = {"advice": advice, "problem": subject}
-    first = failed.query("select min(start_time) from traces")[0][0].as_py()
-    return Fix(**vars(candidate), **details, touches=touches, first_seen=first)
+    scope: Scope, failed: pa.Table, library: Library, departures: Departures, about: dict[str, Any]
+) -> dict[str, Any]:
+    kind, subject, texts = about["kind"], about["subject"], partial(_texts, scope.among(failed))
+    if kind == "finding":
+        return _about_finding(scope, failed, library, subject, decisive=about["basis"] == "rule")
+    if kind == "pattern":
+        return {"advice": library.advise(kind, [f"“{subject}”"], runs=texts), "problem": subject}
+    # No finding explains these failures, so ask how their calls differ from successful peers'.
+    compared, table = departures.of(failed["trace_id"])
+    main = table[(table.tool == subject) & (table.runs >= max(3, compared / 5))].head(2)
+    code = _DEPARTURE_CODES[main.kind.iloc[0]] if len(main) else kind
+    return {
+        "advice": library.advise(code, [subject], runs=texts),
+        "problem": sentence_case(does(subject)),
+        "compared": compared,
+        "departures": tuple(main.to_dict("records")),
+    }
 
 
-def _about_finding(failed: Scope, library: Library, code: str, decisive: bool) -> dict[str, Any]:
-    found = judge.findings(failed).filter(pc.field("code") == code).to_pandas()
+def _about_finding(
+    scope: Scope, failed: pa.Table, library: Library, code: str, decisive: bool
+) -> dict[str, Any]:
+    own = judge.findings(scope).filter(pc.field("code") == code)
+    found = own.filter(pc.is_in(own["trace_id"], failed["trace_id"])).to_pandas()
     found = found[found.decisive >= decisive].sort_values("trace_id", kind="stable")
     tools = found.drop_duplicates(["trace_id", "name"]).name.value_counts(normalize=True)
     named = list(tools.index[:2]) + [OTHER_TOOLS] * (len(tools) > 2)
     named = named[:1] if named and tools.iloc[0] >= _MAIN_TOOL else named
     typical = found[found.name == named[0]] if named else found
-    title = describe(code, failed.snapshot.settings.checks).title
+    title = describe(code, scope.snapshot.settings.checks).title
     evidence = typical.evidence.dropna().head(_RUNS_READ).tolist()
+    texts = partial(_texts, scope.among(failed), title, *evidence[:1])
     return {
-        "advice": library.advise(
-            code, named, evidence, partial(_texts, failed, title, *evidence[:1])
-        ),
+        "advice": library.advise(code, named, evidence, texts),
         "problem": title,
         "evidence": (typical.trace_id.iloc[0], typical.evidence.iloc[0]),
-    }
-
-
-def _about_action(
-    failed: Scope, library: Library, runs: pa.Table, everyone: pa.Table, tool: str
-) -> dict[str, Any]:
-    """No finding explains these failures, so ask how their calls differ from successful peers'."""
-    compared, table = departures(failed, runs, everyone)
-    main = table[(table.tool == tool) & (table.runs >= max(3, compared / 5))].head(2)
-    code = _DEPARTURE_CODES[main.kind.iloc[0]] if len(main) else "action"
-    return {
-        "advice": library.advise(code, [tool], runs=partial(_texts, failed)),
-        "problem": sentence_case(does(tool)),
-        "compared": compared,
-        "departures": tuple(main.to_dict("records")),
     }
 
 

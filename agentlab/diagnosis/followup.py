@@ -12,14 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from agentlab import judge
-from agentlab.diagnosis.breakdown import rate_of
+from agentlab.diagnosis.breakdown import RATE, rate_of
 from agentlab.diagnosis.fixes import Fix, condition
 from agentlab.features.roles import tool_roles
 from agentlab.judge.verdicts import Source
 from agentlab.patterns.saved import workspace_patterns
+from agentlab.store.folder import Store
 from agentlab.store.scope import Scope
-
-_RATE = ("failures", "judged", "failure_rate", "failure_low", "failure_high")
 
 
 class Reach(msgspec.Struct, frozen=True):
@@ -61,18 +60,18 @@ class Problem(msgspec.Struct, frozen=True):
 
 def remember(scope: Scope, fixes: Sequence[Fix]) -> list[Problem]:
     """Note how common each fix's failures are."""
-    runs, source = judge.outcomes(scope)
+    (runs, source), store = judge.outcomes(scope), scope.snapshot.store
     problems = []
     for fix in fixes:
-        key = mark(scope, fix.subject) if fix.kind == "action" else fix.value or fix.subject
+        key = mark(store, fix.subject) if fix.kind == "action" else fix.value or fix.subject
         rate = _rate(runs, pa.array(sorted(fix.failed), pa.string()))
         problems.append(Problem(fix.kind, key, fix.basis, source, rate))
     return problems
 
 
-def mark(scope: Scope, text: str) -> str:
+def mark(store: Store, text: str) -> str:
     """Hash a text so that only this workspace can recognise it."""
-    return hashlib.blake2b(text.encode(), key=scope.snapshot.store.key, digest_size=12).hexdigest()
+    return hashlib.blake2b(text.encode(), key=store.key, digest_size=12).hexdigest()
 
 
 def follow_up(later: Scope, problems: Sequence[Problem]) -> pd.DataFrame:
@@ -81,9 +80,9 @@ def follow_up(later: Scope, problems: Sequence[Problem]) -> pd.DataFrame:
     ``change`` is ``better``, ``worse``, ``none`` (that can be told from chance), or ``unknown``
     if no later run is judged. A problem whose tool or pattern is gone altogether is left out.
     """
-    named = workspace_patterns(later).named("broad").to_pydict()
+    named, store = workspace_patterns(later).named("broad").to_pydict(), later.snapshot.store
     subjects = {
-        "action": {mark(later, name): name for name in tool_roles(later)["name"].to_pylist()},
+        "action": {mark(store, name): name for name in tool_roles(later)["name"].to_pylist()},
         "pattern": dict(zip(map(str, named["pattern_id"]), named["name"], strict=True)),
     }
     rows = []
@@ -103,7 +102,7 @@ def follow_up(later: Scope, problems: Sequence[Problem]) -> pd.DataFrame:
 def _rate(runs: pa.Table, concerned: Any) -> dict[str, float]:
     both = pc.and_(runs["failed"], pc.is_in(runs["trace_id"], concerned))
     rate = rate_of(runs.drop_columns("failed").append_column("failed", both))
-    return {name: rate[name] for name in _RATE}
+    return {name: rate[name] for name in ("failures", "judged", *RATE)}
 
 
 def _change(before: dict[str, float], since: dict[str, float]) -> str:

@@ -10,9 +10,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from agentlab.diagnosis.breakdown import RATE
+from agentlab.diagnosis.causes.runs import Floats
 from agentlab.diagnosis.measures import METRICS, TOOL_CALL, model_sql, select
 from agentlab.errors import AgentlabError
-from agentlab.judge.rates import interval
+from agentlab.judge.rates import intervals
 from agentlab.judge.verdicts import Source, outcome_source
 from agentlab.store.engine import literal, query
 from agentlab.store.frames import to_frame
@@ -72,10 +74,9 @@ _SUMS = f"""
     count(*) filter (parts.cost is null and parts.input_tokens > 0) as unpriced,
     sum(expired) as expired
 """
-_RATE = ("failure_rate", "failure_low", "failure_high")
 _LATENCY = tuple(f"latency_p{percentile}_ms" for percentile in PERCENTILES)
 COLUMNS = (
-    *("traces", "volume", "calls", "judged", "failures", *_RATE, "source", "reach", "unknown"),
+    *("traces", "volume", "calls", "judged", "failures", *RATE, "source", "reach", "unknown"),
     *("error_rate", "latency_mean_ms", *_LATENCY),
     *(*_AMOUNTS, "cost_per_run", "unpriced", "expired"),
 )
@@ -206,32 +207,34 @@ def _summed(parts: pa.Table, keys: list[str]) -> pd.DataFrame:
             f"That would be {table.num_rows:,} rows, and the limit is {_MOST_ROWS:,}; use a longer "
             "period or fewer dimensions, or sql()."
         )
+    same = " and ".join(f"parts.{key} is not distinct from groups.{key}" for key in keys)
     rows = query(
-        f"select dense_rank() over ({f'order by {listed}' * bool(keys)}) as nth, weight, cluster, "
-        "runs::bigint as runs, failed::double as failed, duration_ms from parts order by nth",
+        "select nth, weight, cluster, runs::bigint as runs, failed::double as failed, duration_ms "
+        f"from parts join groups on {same or 'true'} order by nth, duration_ms",
         parts=parts,
+        groups=table.append_column("nth", pa.arange(0, len(table))).select([*keys, "nth"]),
     )
-    _, starts, sizes = np.unique(rows["nth"].to_numpy(), return_index=True, return_counts=True)
-    more = [(*_rate(part), *_percentiles(part)) for part in map(rows.slice, starts, sizes)]
-    return pd.concat(
-        [to_frame(table), pd.DataFrame(more, columns=_RATE + _LATENCY, dtype=float)], axis=1
-    )
+    more = np.hstack([_rates(rows, len(table)), _percentiles(rows, len(table))])
+    return pd.concat([to_frame(table), pd.DataFrame(more, columns=RATE + _LATENCY)], axis=1)
 
 
-def _rate(part: pa.Table) -> tuple[float, float, float]:
+def _rates(rows: pa.Table, groups: int) -> Floats:
     """Expired runs count one by one, as it is no longer known which were related."""
-    runs = part["runs"].to_numpy()
-    failed, weight = (np.repeat(part[name].to_numpy(), runs) for name in ("failed", "weight"))
-    cluster = np.repeat(part["cluster"].fill_null(0).to_numpy(), runs)
+    runs = rows["runs"].to_numpy()
+    columns = (rows["failed"], rows["weight"], rows["cluster"].fill_null(0), rows["nth"])
+    failed, weight, cluster, nth = (np.repeat(column.to_numpy(), runs) for column in columns)
     cluster = np.where(cluster, cluster, np.arange(len(cluster), dtype=cluster.dtype))
-    return interval(failed, weight / np.repeat(runs, runs), cluster)
+    return intervals(failed, weight / np.repeat(runs, runs), cluster, nth, groups)
 
 
-def _percentiles(part: pa.Table) -> list[float]:
-    known = part.filter(pc.is_valid(part["duration_ms"]))
-    values, weights = (known[name].to_numpy() for name in ("duration_ms", "weight"))
-    if not len(values):
-        return [np.nan] * len(PERCENTILES)
-    if np.ptp(weights) == 0:
-        return list(np.percentile(values, PERCENTILES))
-    return list(np.percentile(values, PERCENTILES, weights=weights, method="inverted_cdf"))
+def _percentiles(rows: pa.Table, groups: int) -> Floats:
+    """Read them from sorted rows, interpolating in the groups whose weights are all alike."""
+    known = rows.filter(pc.is_valid(rows["duration_ms"]))
+    nth, values, weight = (known[name].to_numpy() for name in ("nth", "duration_ms", "weight"))
+    edges, levels = np.searchsorted(nth, np.arange(groups + 1)), np.divide(PERCENTILES, 100)
+    start, end, mass = edges[:-1, None], edges[1:, None], np.r_[0, np.cumsum(weight)]
+    reached = (mass[start] + levels * (mass[end] - mass[start])) * (1 - 1e-12)
+    uneven = np.bincount(nth, weight != weight[edges[nth]], groups)[:, None] > 0
+    places = np.where(uneven, mass[1:].searchsorted(reached), start + levels * (end - start - 1))
+    found = np.interp(places, np.arange(len(values) + 1), np.r_[values, 0])
+    return np.where(end > start, found, np.nan)

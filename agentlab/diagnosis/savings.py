@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
+from scipy import special
 
 from agentlab import judge
 from agentlab.diagnosis.estimates import Design, Runs
@@ -23,7 +23,6 @@ STANDINGS = ("holds", "unproven", "untested", "worse")
 #: A cheaper model holds if it is known to add less than this to the failure rate.
 TOLERATED = 0.05
 
-_MOST_PRICED = 5000  # calls of one job and model; more are stood for by a sample
 _LEAST_SAVING = 0.1
 _COLUMNS = (
     *("job", "model", "cheaper", "runs", "cost", "new_cost", "saving", "standing"),
@@ -39,10 +38,31 @@ _SMALLER = {
     "-large": "-small",
     "$": "-mini",
 }
-_CALLS = """
-    select trace_id, job, model, s.cost, weight, {usage}
-    from steps s join jobs using (trace_id) where model is not null and s.output_tokens > 0
-""".format(usage=", ".join(f"s.{name}" for name in USAGE if name != "cost"))
+_TOKENS = [name for name in USAGE if name != "cost"]
+# Prices are linear in tokens, but for tiers that start at whole thousands of them in a prompt. So
+# the calls within each thousand can be priced as their mean.
+_USED = f"""
+    select trace_id, model, ceil(input_tokens / 1000) as size, cost > 0 as paid, count(*) as calls,
+        {", ".join(f"coalesce(sum({name}), 0)::double as {name}" for name in USAGE)}
+    from steps where model is not null and steps.output_tokens > 0 group by 1, 2, 3, 4
+"""
+_CALLS = f"""
+    with work as (from used join jobs using (trace_id) where paid), sized as (
+        select job, model, sum(calls * weight) as volume, sum(cost * weight) as cost,
+            {", ".join(f"sum({name} * weight) / volume as {name}" for name in _TOKENS)}
+        from work group by job, model, size)
+    select sized.*, runs from sized join (
+        select job, model, count(distinct trace_id) as runs from work group by all
+        having count(size) = count(*)
+    ) known on sized.job is not distinct from known.job and sized.model = known.model
+"""
+_TRIED = """
+    select job, model, failed::double as failed, weight, peer_group from (
+        select trace_id, arg_max(model, (tokens, model)) as model from (
+            select trace_id, model, sum(output_tokens) as tokens from used group by all)
+        group by all)
+    join jobs using (trace_id) join outcomes using (trace_id, weight) where failed is not null
+"""
 
 
 def jobs_of(scope: Scope) -> pa.Table:
@@ -58,31 +78,16 @@ def jobs_of(scope: Scope) -> pa.Table:
 
 def savings(scope: Scope, model: str | None = None) -> pd.DataFrame:
     """Price each job's tokens on the cheaper model with the best evidence, or on the one given."""
-    jobs = jobs_of(scope.whole)
-    calls = scope.query(
-        f"""
-        select *, sum(cost * weight) over work as total, count(distinct trace_id) over work as runs
-        from ({_CALLS}) where cost > 0 window work as (partition by job, model)
-        qualify row_number() over (work order by md5(trace_id), input_tokens) <= {_MOST_PRICED}
-        """,
-        jobs=jobs,
-    )
-    # The evidence may lie outside the selection, as when the job used to run on the other model.
-    tried = scope.whole.query(
-        f"""
-        select job, model, failed::double as failed, o.weight, peer_group from (
-            select trace_id, job, arg_max(model, (tokens, model)) as model from (
-                select trace_id, job, model, sum(output_tokens) as tokens from ({_CALLS})
-                group by all)
-            group by all)
-        join outcomes o using (trace_id) where failed is not null
-        """,
-        jobs=jobs,
-        outcomes=judge.outcomes(scope.whole).table,
-    ).to_pandas()
     if model is not None:
         _check(scope, model)
-    known = sorted(set(tried.model))
+    jobs, used = jobs_of(scope.whole), scope.whole.query(_USED)
+    calls = query(_CALLS, used=scope.restrict(used), jobs=jobs)
+    # The evidence may lie outside the selection, as when the job used to run on the other model.
+    outcomes = judge.outcomes(scope.whole).table
+    tried = query(_TRIED, used=used, jobs=jobs, outcomes=outcomes).to_pandas(
+        strings_to_categorical=True
+    )
+    known = sorted(tried.model.unique())
     guesses = smaller(calls["model"].unique().to_pylist())
     options = [model] if model else {_bare(name): name for name in [*guesses, *known]}.values()
     rows = [
@@ -133,9 +138,8 @@ def _check(scope: Scope, model: object) -> None:
 def _priced(scope: Scope, calls: pa.Table, option: str) -> list[dict[Any, Any]]:
     table = query(
         """
-        select job, model, any_value(runs) as runs, any_value(total) as cost,
-            any_value(total) * sum(new * weight) / sum(calls.cost * weight) as new_cost,
-            any_value(total) - new_cost as saving
+        select job, model, any_value(runs) as runs, sum(calls.cost) as cost,
+            sum(new * volume) as new_cost, sum(calls.cost) - new_cost as saving
         from calls group by job, model having count(new) = count(*) order by job, model
         """,
         calls=calls.append_column("new", _reprice(scope, calls, option)),
@@ -146,14 +150,15 @@ def _priced(scope: Scope, calls: pa.Table, option: str) -> list[dict[Any, Any]]:
 
 def _evidence(job: pd.DataFrame, model: str, cheaper: str) -> dict[str, Any]:
     """Compare the failure rates of one job's runs on two models. A name may lack its date."""
-    from scipy.stats import t
-
     names = [name for name in job.model.unique() if _bare(name) == _bare(cheaper)]
     runs = job[job.model.isin([model, *names])]
-    request = np.unique(runs.peer_group, return_inverse=True)[1]
+    request = pd.factorize(runs.peer_group)[0]
     sides = Runs((runs.model != model).to_numpy(), runs.weight.to_numpy(), request, request)
     found = Design(sides, paired=False).mean(runs.failed.to_numpy(), binary=True)
-    added, margin = found.value - found.baseline, found.error * t.isf(0.025, found.freedom)
+    added, margin = (
+        found.value - found.baseline,
+        found.error * special.stdtrit(found.freedom, 0.975),
+    )
     tests = {
         "untested": not found.runs,
         "worse": added > margin,

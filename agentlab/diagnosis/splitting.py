@@ -14,7 +14,7 @@ from agentlab.diagnosis.measures import METRICS, Metric
 from agentlab.store.scope import Scope
 
 _SAMPLE = 20_000
-_EXPLAINED = 400  # runs
+_BAG, _EXPLAINED = 4000, 400  # runs for each tree of the forest, and for SHAP
 _FEWEST = 30
 _DEPTH = 3
 _WORST = 0.1
@@ -96,10 +96,9 @@ def _shapley(features: list[_Feature], x: Any, y: Floats, weight: Floats) -> tup
     from sklearn.ensemble import RandomForestRegressor
 
     # A forest spreads credit over fields that say the same thing, where one tree would pick one.
-    forest = RandomForestRegressor(
-        30, max_depth=6, min_samples_leaf=5, max_features=0.5, random_state=0
-    )
     held = len(y) // 5
+    options = {"min_samples_leaf": 5, "max_features": 0.5, "max_samples": min(len(y) - held, _BAG)}
+    forest = RandomForestRegressor(30, max_depth=6, random_state=0, **options)
     forest.fit(x[held:], y[held:], weight[held:])
     explained = max(0.0, forest.score(x[:held], y[:held], weight[:held]))
     credit = shap.TreeExplainer(forest).shap_values(x[:_EXPLAINED], check_additivity=False)
@@ -118,8 +117,7 @@ def _tree(x: Any, y: Floats, weight: Floats) -> tuple[Any, float]:
     from sklearn.tree import DecisionTreeRegressor
 
     # Of columns that say the same, the first is the plainest.
-    first = np.sort(np.unique(x, axis=1, return_index=True)[1])
-    x = x * np.isin(np.arange(x.shape[1]), first)
+    x = x * ~pd.Series([column.tobytes() for column in x.T], dtype=object).duplicated().to_numpy()
     least = max(10, len(y) // 200)
     options = {"min_samples_leaf": least, "min_impurity_decrease": max(_LEAST_GAIN, 15 / len(y))}
     model = DecisionTreeRegressor(max_depth=_DEPTH, random_state=0, **options).fit(x, y, weight)

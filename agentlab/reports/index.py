@@ -33,7 +33,7 @@ class Entry(msgspec.Struct, kw_only=True):
 
 def series_of(scope: Scope, where: str) -> str:
     """Identify a selection apart from its period, without keeping a condition that names anyone."""
-    return mark(scope, _PERIODS.sub("", where))
+    return mark(scope.snapshot.store, _PERIODS.sub("", where))
 
 
 def add(store: Store, entry: Entry) -> None:

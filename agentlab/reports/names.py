@@ -5,11 +5,11 @@ from collections import Counter
 from typing import Any
 
 from agentlab import judge
-from agentlab.diagnosis.breakdown import CALLS
 from agentlab.features.roles import tool_roles
 from agentlab.patterns.model import Level
 from agentlab.patterns.saved import workspace_patterns
 from agentlab.reports.voice import Voice
+from agentlab.store.assembly import PATH_SEPARATOR
 from agentlab.store.scope import Scope
 
 _FEWEST_RUNS = 3
@@ -19,7 +19,8 @@ _USUAL = 0.55
 _TRAITS = f"""
     with traits as (
         select trace_id, if(role in ('write', 'handoff'), 'actions', 'reads') as sort, name
-        from ({CALLS}) left join roles using (name)
+        from (select distinct trace_id, unnest(string_split(path, '{PATH_SEPARATOR}')) as name
+            from traces where path != '') left join roles using (name)
         union all select distinct trace_id, 'problems', code from found where decisive
     ), sized as (select *, count(*) over (partition by cell) as size from members)
     select cell, any_value(size) as size, sort, name, count(*) as runs

@@ -1,11 +1,14 @@
 import numpy as np
 import pyarrow as pa
 import pytest
+from scipy import stats
 from traces import llm, otlp, run
 
 import agentlab as al
 from agentlab.diagnosis.advice import advise
-from agentlab.diagnosis.contrast import contrast
+from agentlab.diagnosis.changes import _fisher
+from agentlab.diagnosis.contrast import contrast, false_discoveries
+from agentlab.diagnosis.facts import named
 from agentlab.features.codes import CODES
 
 
@@ -29,8 +32,12 @@ def shop(tiny_encoder):
     return al.load([*runs, run("Hello")], encoder=tiny_encoder)
 
 
-def test_totals_and_actions_count_judged_runs(shop):
-    diagnosis = shop.diagnose()
+@pytest.fixture(scope="module")
+def diagnosis(shop):
+    return shop.diagnose()
+
+
+def test_totals_and_actions_count_judged_runs(diagnosis):
     totals = diagnosis.totals
     assert (totals["traces"], totals["judged"], totals["failures"]) == (361, 360, 120)
     assert totals["failure_low"] < totals["failure_rate"] == pytest.approx(1 / 3)
@@ -45,8 +52,8 @@ def test_totals_and_actions_count_judged_runs(shop):
     ]
 
 
-def test_fixes_count_each_failure_once_and_their_queries_run(shop):
-    fixes = shop.diagnose().fixes
+def test_fixes_count_each_failure_once_and_their_queries_run(shop, diagnosis):
+    fixes = diagnosis.fixes
     assert "issue_refund" in fixes[0].advice.fix
     assert sum(fix.touches for fix in fixes) == len(frozenset().union(*(f.failed for f in fixes)))
     for fix in fixes:
@@ -81,33 +88,32 @@ def test_nothing_to_diagnose(shop):
 def test_repeated_trials_do_not_make_chance_look_clear():
     rng, claims = np.random.default_rng(0), 0
     request = np.repeat(np.arange(40), 25)
-    ids = np.arange(len(request)).astype(str)
     for _ in range(40):
         failed = (rng.random(40) < 0.5)[request]
-        runs = pa.table(
-            {"trace_id": ids, "weight": ids != "", "peer_group": request, "failed": failed}
-        )
-        runs = runs.set_column(1, "weight", runs["weight"].cast(pa.float64()))
-        has = [ids[(rng.random(40) < 0.4)[request]] for _ in range(10)] + [ids[failed]]
-        facts = pa.Table.from_pylist(
-            [
-                {"trace_id": i, "kind": "tool", "subject": str(n), "value": ""}
-                for n, some in enumerate(has)
-                for i in some
-            ]
-        )
-        assert contrast(facts, runs).set_index("subject").clear["10"]
-        claims += contrast(facts.slice(0, len(facts) - failed.sum()), runs).clear.any()
+        runs = pa.table({"weight": np.ones(1000), "peer_group": request, "failed": failed})
+        holds = np.column_stack([(rng.random((40, 10)) < 0.4)[request], failed])
+        facts = named("tool", list("abcdefghijk"), *np.nonzero(holds))
+        assert contrast(facts, runs).set_index("subject").clear["k"]
+        claims += contrast(facts.only(np.arange(11) < 10), runs).clear.any()
     assert claims <= 6
 
 
-@pytest.mark.parametrize("code", CODES)
-def test_every_finding_has_its_own_advice(code):
-    assert advise(code, "pay") != advise("check.mine", "pay")
+def test_the_tests_that_are_written_out_agree_with_scipy():
+    p_values = np.random.default_rng(0).random(50).round(2) ** 3
+    assert false_discoveries(p_values) == pytest.approx(stats.false_discovery_control(p_values))
+    for before, after, earlier, recent in ((0, 5, 90, 30), (70, 9, 80, 20), (900, 700, 9000, 8000)):
+        table = [[before, after], [earlier - before, recent - after]]
+        tails = [stats.fisher_exact(table, side).pvalue for side in ("less", "greater")]
+        assert _fisher(before, after, earlier, recent) == pytest.approx(2 * min(tails))
+    assert _fisher(0, 4, 0, 9) == 1
 
 
-def test_the_path_graph_counts_runs_and_failures_on_edges(shop):
-    edges = shop.diagnose().graph.network.edges
+def test_every_finding_has_its_own_advice():
+    assert not [code for code in CODES if advise(code, "pay") == advise("check.mine", "pay")]
+
+
+def test_the_path_graph_counts_runs_and_failures_on_edges(diagnosis):
+    edges = diagnosis.graph.network.edges
     assert edges["get_order", "issue_refund"] == {
         "runs": 120,
         "judged": 120,
@@ -151,16 +157,18 @@ def test_an_unpriced_model_is_named(ws):
     assert (totals["priced"], totals["unpriced"]) == (1, ["in-house"])
 
 
-def test_a_version_is_not_blamed_for_the_week_that_it_came_out(text_ws):
+def test_neither_a_versions_bad_week_nor_a_tag_that_restates_the_outcome_is_blamed(text_ws):
     runs = [
         run(
             f"Question {n}",
             timestamp="2026-03-09" if n >= 200 else "2026-03-02",
             version="new" if n >= 200 and n % 2 else "old",
             region="south" if n % 4 < 2 else "north",
-            outcome="failure" if n >= 200 and n % 4 < 2 else "success",
+            outcome="failure" if failed else "success",
+            feedback="bad" if failed else "good",
         )
         for n in range(400)
+        for failed in [n >= 200 and n % 4 < 2]
     ]
     text_ws.load(runs)
     assert text_ws.diagnose().affected.value.tolist() == ["south"]

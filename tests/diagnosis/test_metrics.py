@@ -41,6 +41,22 @@ def test_sampling_weights_count(ws):
     assert (row.failure_rate, row.latency_p95_ms, row.latency_mean_ms) == (0.01, 100, 108)
 
 
+def test_each_group_has_its_own_weighted_percentiles(ws):
+    rng = np.random.default_rng(0)
+    times, weights = rng.integers(1, 999, (3, 40)), rng.integers(1, 9, (3, 40))
+    ws.load(
+        [run(version="none", outcome="success")]
+        + [
+            run(version=str(v), outcome="success", duration_ms=int(time), weight=int(weight))
+            for v in range(3)
+            for time, weight in zip(times[v], weights[v], strict=True)
+        ]
+    )
+    found = ws.metrics("version")[["latency_p50_ms", "latency_p95_ms"]].to_numpy()
+    wanted = np.percentile(times, [50, 95], axis=1, weights=weights, method="inverted_cdf")
+    assert found[:3].tolist() == wanted.T.tolist() and np.isnan(found[3]).all()
+
+
 def test_tools_and_models_are_measured_by_their_calls(ws):
     dated, asked = ({"gen_ai.request.model": f"gpt-4o{end}"} for end in ("-2024-08-06", ""))
     ws.load(

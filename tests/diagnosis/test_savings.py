@@ -43,6 +43,18 @@ def test_a_named_model_may_cost_more_and_must_have_a_price(jobs):
         jobs.savings("tiny")
 
 
+def test_long_prompts_are_priced_at_their_own_tier(ws):
+    def calls(model):
+        sizes = enumerate((1000, 1500, 200_000, 200_001), 1)
+        more = {"gen_ai.request.model": model}
+        return [otlp(llm(1, trace=n, tokens=(size, 100), more=more)) for n, size in sizes]
+
+    ws.load(calls("claude-opus-4-1"))
+    costs = al.load(calls("gemini-2.5-pro")).traces().cost
+    assert costs[3] > 1.9 * costs[2]
+    assert ws.savings("gemini-2.5-pro").new_cost.sum() == pytest.approx(costs.sum())
+
+
 def test_a_smaller_sibling_is_offered_where_only_one_model_ran(ws):
     ws.load([otlp(llm(1, tokens=(1000, 100), more={"gen_ai.request.model": "gpt-4o-2024-08-06"}))])
     assert ws.savings()[["cheaper", "standing"]].values.tolist() == [["gpt-4o-mini", "untested"]]

@@ -12,19 +12,18 @@ from agentlab.diagnosis.advice import Library
 from agentlab.diagnosis.alerts.watches import Severity, rows_of
 from agentlab.diagnosis.causes.reading import ids_of
 from agentlab.diagnosis.causes.runs import Floats, Indices, Mask, Runs
-from agentlab.diagnosis.causes.words import moment, timestamp
+from agentlab.diagnosis.causes.words import TIME, moment, timestamp
 from agentlab.features.codes import CHECK_PREFIX, CODES, describe
 from agentlab.store.scope import Scope
 
 _EXAMPLES = 5
-_TIME = "datetime64[us, UTC]"
 _COLUMNS: dict[str, Any] = {
     **dict.fromkeys(("severity", "metric"), str),
-    "start_time": _TIME,
+    "start_time": TIME,
     "slice": object,
     "message": str,
     "examples": object,
-    "end_time": _TIME,
+    "end_time": TIME,
     "runs": int,
     **dict.fromkeys(("before", "after", "p_value"), float),
     "symptoms": object,

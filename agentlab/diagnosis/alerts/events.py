@@ -10,6 +10,7 @@ from agentlab import judge
 from agentlab.diagnosis.alerts.alert import Alert
 from agentlab.diagnosis.alerts.watches import Severity, rows_of
 from agentlab.diagnosis.causes.runs import DAY, Floats, Indices, Mask, Runs
+from agentlab.diagnosis.fixes import LEAK
 from agentlab.diagnosis.measures import metric_named, select, values_of
 from agentlab.diagnosis.metrics import COLUMNS, metrics, period_length
 from agentlab.errors import AgentlabError
@@ -17,8 +18,6 @@ from agentlab.features.codes import describe
 from agentlab.settings import AlertRule
 from agentlab.store.frames import to_frame
 from agentlab.store.scope import Scope
-
-LEAK = "logic.other_user"
 
 _MOST_PERIODS = 20_000
 _COUNTS = ("traces", "volume")

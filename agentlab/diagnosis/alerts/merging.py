@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from agentlab.diagnosis.alerts.alert import Alert, table_of
-from agentlab.diagnosis.alerts.events import LEAK, leaks, own_rules
+from agentlab.diagnosis.alerts.events import leaks, own_rules
 from agentlab.diagnosis.alerts.watches import Watch, needed, watches
 from agentlab.diagnosis.causes import statistics as st
 from agentlab.diagnosis.causes.reading import condition_of, read_runs
@@ -16,6 +16,7 @@ from agentlab.diagnosis.causes.runs import Floats, Indices, Runs, Slice
 from agentlab.diagnosis.causes.search import Cause
 from agentlab.diagnosis.causes.series import scores_of
 from agentlab.diagnosis.causes.words import in_words, movement
+from agentlab.diagnosis.fixes import LEAK
 from agentlab.store.scope import Scope
 
 #: P0 is for a cause that by itself fails this share of all runs, and takes success under 80%.

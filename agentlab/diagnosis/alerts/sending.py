@@ -1,6 +1,5 @@
 """Passing alerts on once each, and remembering that without keeping an id or a word of a trace."""
 
-import hashlib
 from collections.abc import Callable, Iterator, Sequence
 
 import msgspec
@@ -8,6 +7,7 @@ import numpy as np
 
 from agentlab.diagnosis.alerts.alert import Alert
 from agentlab.diagnosis.alerts.merging import Raised
+from agentlab.diagnosis.followup import mark
 from agentlab.errors import AgentlabError
 from agentlab.store.files import replace_file
 from agentlab.store.folder import Store
@@ -37,7 +37,7 @@ def send_new(
 
     Returns their places. With nothing to deliver them, nothing is remembered.
     """
-    file = store.kept / "alerts" / f"{_hashed(store, address)}.json"
+    file = store.kept / "alerts" / f"{mark(store, address)}.json"
     with store.alone("alerts"):
         try:
             content = file.read_bytes() if file.exists() else b"[]"
@@ -64,16 +64,12 @@ def send_new(
     return new
 
 
-def _hashed(store: Store, text: str) -> str:
-    return hashlib.blake2b(text.encode(), key=store.key, digest_size=12).hexdigest()
-
-
 def _record(store: Store, raised: Raised, alert: Alert) -> _Record:
     runs = raised.runs
     times = [alert.start, min(alert.end, np.nanmax(np.r_[runs.time, -np.inf]))]
     start, last = (float(time) if np.isfinite(time) else None for time in times)
     worst = runs.seq[alert.worst(runs, _REMEMBERED_RUNS)].tolist()
-    name = _hashed(store, repr((alert.metric, sorted(alert.slice.items()))))
+    name = mark(store, repr((alert.metric, sorted(alert.slice.items()))))
     return _Record(name, [alert.metric, *alert.symptoms], alert.severity, start, last, worst)
 
 

@@ -189,11 +189,12 @@ def _failing_patterns(scope: Scope, runs: Runs, failed: Floats) -> Iterator[Watc
         return
     fit = workspace_patterns(scope)
     members, usual = fit.assignments("fine"), runs.measuring(failed).mean(slice(len(runs) // 4))
-    rows, ids = rows_of(scope, runs, members), members["pattern_id"].to_numpy()
+    rows, codes = rows_of(scope, runs, members), np.zeros(len(runs), np.int32)
+    codes[rows[rows >= 0]] = members["pattern_id"].fill_null(0).to_numpy()[rows >= 0]
+    new = np.flatnonzero(newcomers(runs, codes, codes.max() + 1))
     for pattern in fit.named("fine").to_pylist():
-        inside = np.zeros(len(runs), bool)
-        inside[rows[(ids == pattern["pattern_id"]) & (rows >= 0)]] = True
-        if inside.any() and newcomers(runs, inside.astype(np.int32), 2)[1]:
+        if pattern["pattern_id"] in new:
+            inside = codes == pattern["pattern_id"]
             rate = interval(failed[inside], runs.weight[inside], runs.conversation[inside])
             if rate.low > 2 * usual or rate.low > (1 + usual) / 2:
                 metric = Metric("pattern", pattern["name"], str(pattern["pattern_id"]), "share")

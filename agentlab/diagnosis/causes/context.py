@@ -12,7 +12,7 @@ from agentlab.diagnosis.causes import statistics as st
 from agentlab.diagnosis.causes.cube import cube_of
 from agentlab.diagnosis.causes.investigation import Investigation
 from agentlab.diagnosis.causes.runs import DAY
-from agentlab.diagnosis.causes.words import in_words, timestamp
+from agentlab.diagnosis.causes.words import TIME, in_words, timestamp
 from agentlab.features.codes import describe
 from agentlab.loaders.redaction import PSEUDONYM
 from agentlab.store.engine import literal
@@ -81,7 +81,7 @@ def other_changes(found: Investigation) -> pd.DataFrame:
     ``time`` is when one was first or last seen.
     """
     rows = _changes(found) if len(found.baseline) and len(found.current) else ()
-    table = pd.DataFrame(rows, columns=_CHANGES).astype({"time": "datetime64[us, UTC]"})
+    table = pd.DataFrame(rows, columns=_CHANGES).astype({"time": TIME})
     table = table.iloc[np.argsort(-abs(table.share_after - table.share_before), kind="stable")]
     if start := found.start_time:
         table = table.sort_values("time", key=lambda times: abs(times - start), kind="stable")

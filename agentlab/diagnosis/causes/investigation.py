@@ -12,7 +12,7 @@ from agentlab.diagnosis.causes.reading import condition_of, read_runs
 from agentlab.diagnosis.causes.runs import Runs
 from agentlab.diagnosis.causes.search import Cause
 from agentlab.diagnosis.causes.series import FEW, Question
-from agentlab.diagnosis.causes.words import in_words, moment, movement, timestamp, title_of
+from agentlab.diagnosis.causes.words import TIME, in_words, moment, movement, timestamp, title_of
 from agentlab.diagnosis.measures import Metric
 from agentlab.judge.verdicts import Source, outcome_source
 from agentlab.store.scope import Scope
@@ -22,14 +22,13 @@ Status = Literal["changed", "unchanged", "too_few", "no_times"]
 #: The chance of naming something when nothing has changed: for the worse, and for the better.
 LEVELS = (0.015, 0.005)
 _LEAST_EXPLAINED = 0.03
-_TIME = "datetime64[us, UTC]"
 _COLUMNS: dict[str, Any] = {
     "slice": object,
     "explained": float,
     "p_value": float,
     "kind": str,
-    "start_time": _TIME,
-    "end_time": _TIME,
+    "start_time": TIME,
+    "end_time": TIME,
     **dict.fromkeys(("before", "after", "share_before", "share_after"), float),
     "runs_before": int,
     "runs": int,

@@ -8,6 +8,9 @@ import pandas as pd
 from agentlab.diagnosis.measures import Metric
 from agentlab.judge.verdicts import Source
 
+#: The dtype of a column of timestamps.
+TIME = "datetime64[us, UTC]"
+
 
 def in_words(named: Mapping[str, str]) -> str:
     """Spell a slice."""

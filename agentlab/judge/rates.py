@@ -1,9 +1,13 @@
 """Rates whose intervals count requests, not repeated trials of one."""
 
-from typing import NamedTuple
+from statistics import NormalDist
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+
+_Z = NormalDist().inv_cdf(0.975)
 
 
 class Interval(NamedTuple):
@@ -33,31 +37,34 @@ def interval(
     >>> [round(value, 2) for value in interval([True, False, False, False])]
     [0.25, 0.05, 0.7]
     """
-    from statsmodels.stats.proportion import proportion_confint
-
     values = np.asarray(failed, float)
     weights = np.ones(len(values)) if weight is None else np.asarray(weight, float)
     groups = np.arange(len(values)) if group is None else np.asarray(group)
-    kept = ~np.isnan(values) & (weights > 0)
-    if not kept.any():
-        return Interval(np.nan, np.nan, np.nan)
-    values, weights = values[kept], weights[kept] / weights[kept].sum()
-    rate = float(np.average(values, weights=weights))
-    size = _effective_size(values, weights, np.unique(groups[kept], return_inverse=True)[1], rate)
-    low, high = proportion_confint(rate * size, size, method="wilson")
-    return Interval(rate, min(rate, float(low)), max(rate, float(high)))
+    [row] = intervals(values, weights, groups, np.zeros(len(values), np.intp), 1).tolist()
+    return Interval(*row)
 
 
-def _effective_size(
-    values: NDArray[np.float64], weights: NDArray[np.float64], groups: NDArray[np.intp], rate: float
-) -> float:
-    """Count between one observation a request and one a run, as the spread of requests shows."""
-    runs, shares = 1 / np.sum(weights**2), np.bincount(groups, weights)
-    requests = 1 / np.sum(shares**2)
-    if len(shares) == 1 or values.min() == values.max():
-        return float(requests)  # nothing shows how alike the runs of a request are
-    spread = np.sum(np.bincount(groups, weights * (values - rate)) ** 2) * requests / (requests - 1)
+@np.errstate(divide="ignore", invalid="ignore")  # a part with no judged run comes out as NaN
+def intervals(
+    failed: NDArray[Any], weight: NDArray[Any], group: NDArray[Any], part: NDArray[Any], parts: int
+) -> NDArray[np.float64]:
+    """Return a row of :func:`interval` for each of some parts, given each run's ``part``."""
+    kept = ~np.isnan(failed) & (weight > 0)
+    failed, weight, part = failed[kept], weight[kept], part[kept].astype(np.intp)
+    total = np.bincount(part, weight, parts)
+    rate, weight = np.bincount(part, weight * failed, parts) / total, weight / total[part]
+    cell, cells = pd.factorize(pd.factorize(group[kept])[0] * parts + part)
+    crowding, spread = (
+        np.bincount(cells % parts, np.bincount(cell, values) ** 2, parts)
+        for values in (weight, weight * (failed - rate[part]))
+    )
+    requests, runs = 1 / crowding, 1 / np.bincount(part, weight**2, parts)
+    # Count between one observation a request and one a run, as the spread of requests shows.
     # One more request, of the least favourable kind, keeps a few equal ones from looking certain.
     variance = rate * (1 - rate)
-    spread = (spread * (requests - 1) + variance / requests) / requests
-    return float(np.clip(variance / spread, requests, runs))
+    size = np.clip(variance / (spread + variance / requests**2), requests, runs)
+    # Wilson's interval, written out because statsmodels takes over a second to import.
+    pull = _Z**2 / np.where(variance > 0, size, requests)
+    middle, half = rate + pull / 2, np.sqrt(pull * variance + pull**2 / 4)
+    low, high = (middle - half) / (1 + pull), (middle + half) / (1 + pull)
+    return np.column_stack([rate, np.clip(low, 0, rate), np.clip(high, rate, 1)])

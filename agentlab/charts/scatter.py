@@ -1,5 +1,7 @@
 """The map of traces."""
 
+import html
+
 import pandas as pd
 import plotly.graph_objects as go
 from plotly.colors import qualitative
@@ -24,7 +26,7 @@ def pattern_map(points: pd.DataFrame) -> go.Figure:
                 "opacity": 0.6,
                 "color": NEUTRAL if pd.isna(name) else colours[i % len(colours)],
             },
-            hovertext=[label(text, 80) for text in cloud.trace_id],
+            hovertext=cloud.trace_id.str[:80].map(html.escape).to_numpy(object),
             hovertemplate="%{hovertext}",
         )
         for i, (name, cloud) in enumerate(shown.groupby("name", dropna=False, sort=False))

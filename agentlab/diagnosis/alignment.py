@@ -72,7 +72,7 @@ def best_peers(scope: Scope, ids: pa.Table) -> dict[str, list[dict[str, Any]]]:
     mine = groups.filter(pc.is_in(groups["trace_id"], ids["trace_id"]))
     near = tables["near"].filter(pc.is_in(tables["near"]["point"], mine["point"]))
     groups = scope.restrict(query(_RELATED, groups=groups, mine=mine, near=near))
-    judged = judge.signals(whole.among(groups))
+    judged = judge.signals(whole.among(groups)).drop_columns("peer_group")
     found = query(_PEERS, mine=mine, near=near, groups=groups, judged=judged)
     involved = query("select trace_id from found union select run from found", found=found)
     rows = whole.among(involved).query("select trace_id, path from traces").to_pydict()

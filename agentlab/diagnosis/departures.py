@@ -41,7 +41,7 @@ class _Run:
 
 
 class Departures:
-    """Sets failed runs beside successful ones. A scope's writes are read once, for all its parts."""
+    """Sets failed runs beside successful ones. It reads a scope's writes once, for all parts."""
 
     def __init__(self, scope: Scope, everyone: Outcomes) -> None:
         # Where rules flagged the runs, the rule already says what went wrong.

@@ -39,8 +39,8 @@ _SMALLER = {
     "$": "-mini",
 }
 _TOKENS = [name for name in USAGE if name != "cost"]
-# Prices are linear in tokens, but for tiers that start at whole thousands of them in a prompt. So
-# the calls within each thousand can be priced as their mean.
+# Prices are linear in tokens within a tier, and tiers start at round sizes of prompt. So the calls
+# within each thousand tokens can be priced as their mean.
 _USED = f"""
     select trace_id, model, ceil(input_tokens / 1000) as size, cost > 0 as paid, count(*) as calls,
         {", ".join(f"coalesce(sum({name}), 0)::double as {name}" for name in USAGE)}

@@ -50,9 +50,9 @@ def test_long_prompts_are_priced_at_their_own_tier(ws):
         return [otlp(llm(1, trace=n, tokens=(size, 100), more=more)) for n, size in sizes]
 
     ws.load(calls("claude-opus-4-1"))
-    costs = al.load(calls("gemini-2.5-pro")).traces().cost
+    costs = al.load(calls("gemini-3-pro-preview")).traces().cost
     assert costs[3] > 1.9 * costs[2]
-    assert ws.savings("gemini-2.5-pro").new_cost.sum() == pytest.approx(costs.sum())
+    assert ws.savings("gemini-3-pro-preview").new_cost.sum() == pytest.approx(costs.sum())
 
 
 def test_a_smaller_sibling_is_offered_where_only_one_model_ran(ws):

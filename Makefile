@@ -13,9 +13,8 @@ lab: install
 	$(BIN)/agentlab lab $(LAB_OPTIONS)
 
 # Each worker has one core, on which a library's own threads would only wait for one another.
-# UMAP sees few points here, so optimising its code would take longer than running it.
 test: install
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 NUMBA_OPT=0 $(BIN)/pytest -q -n 2 --dist worksteal
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal
 
 lint: install $(FRONTEND)/node_modules
 	$(BIN)/ruff check .
@@ -39,4 +38,5 @@ install: .venv/.installed
 		"agentlab needs Python 3.11 or newer; try make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet $(PIP_OPTIONS) -c constraints.txt -e '.[dev]'
+	$(BIN)/python -m compileall -q agentlab -x frontend
 	touch $@

@@ -33,7 +33,7 @@ class AnyModel:
         from sentence_transformers import SentenceTransformer
         from transformers.utils import logging
 
-        logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+        logging.disable_progress_bar()
         self._model: Any = SentenceTransformer(name, local_files_only=local_files_only)
         self.window = int(min(self._model.max_seq_length or _WIDEST, _WIDEST))
         self.width: int = self._model.get_embedding_dimension()

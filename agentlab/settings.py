@@ -237,10 +237,15 @@ def read_settings(path: Path) -> Settings:
         raise AgentlabError(f"{path}: {error}") from None
 
 
+def check_settings(changes: Mapping[str, Any]) -> Settings:
+    """Return the defaults with some changes, or say which of them is wrong."""
+    return _validate({name: _plain(name, value) for name, value in changes.items()})
+
+
 def edit_settings(text: str | None, changes: Mapping[str, Any]) -> str:
     """Return the text of a settings file, or of a new one, with changes made and comments kept."""
     document = tomlkit.parse(_template() if text is None else text)
-    checked = _validate({name: _plain(name, value) for name, value in changes.items()})
+    checked = check_settings(changes)
     for name in changes:
         document[name] = msgspec.to_builtins(getattr(checked, name))
     return tomlkit.dumps(document)

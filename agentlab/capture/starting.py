@@ -60,13 +60,13 @@ def start(
     >>> start("support-bot")
     >>> start("http://localhost:4318", key="support-bot/key", sample=0.1)
     """
-    from agentlab.settings import edit_settings
+    from agentlab.settings import check_settings
 
     if not (isinstance(sample, int | float) and 0 < sample <= 1):
         raise AgentlabError(f"sample cannot be {sample!r}; give a share above 0, and at most 1.")
     if not (isinstance(queue_size, int) and queue_size > 0):
         raise AgentlabError(f"queue_size cannot be {queue_size!r}; give a number of spans above 0.")
-    edit_settings(None, settings)
+    check_settings(settings)
     if isinstance(destination, str) and "://" in destination:
         open_sink = _to_receiver(destination, key, token, settings)
     else:

@@ -51,20 +51,20 @@ class Result(NamedTuple):
     hopeless: bool
 
 
+@no_collection()
 def read_chunk(job: Job, chunk: Lines | Records) -> Result:
     """Read and redact a chunk."""
-    with no_collection():
-        records, lines = chunk.open()
-        binary = isinstance(chunk, Records) and chunk.protobuf
-        reader = Reader(job)
-        for line, data in records:
-            if isinstance(data, Exception):
-                reader.add(line, [data])
-            else:
-                reader.add(line, protobuf.read_group(data) if binary else _read_json(job, data))
-            if reader.hopeless:
-                break
-        return reader.result(lines)
+    records, lines = chunk.open()
+    binary = isinstance(chunk, Records) and chunk.protobuf
+    reader = Reader(job)
+    for line, data in records:
+        if isinstance(data, Exception):
+            reader.add(line, [data])
+        else:
+            reader.add(line, protobuf.read_group(data) if binary else _read_json(job, data))
+        if reader.hopeless:
+            break
+    return reader.result(lines)
 
 
 def _read_json(job: Job, data: bytes | memoryview) -> Iterator[Found]:
@@ -138,10 +138,12 @@ class Reader:
         for item in guarded(found):
             try:
                 self._add(line, item)
-                self._bad_in_a_row = self._bad_in_a_row + 1 if isinstance(item, Exception) else 0
+                if not isinstance(item, Exception):
+                    self._bad_in_a_row = 0
+                    continue
             except MALFORMED as error:
                 problems.append(error)
-                self._bad_in_a_row += 1
+            self._bad_in_a_row += 1
             if self.hopeless:
                 break
         if problems:

@@ -29,14 +29,16 @@ def edit_texts(table: pa.Table, edit: Edit) -> pa.Table:
     columns = table.columns
     for index, (name, column) in enumerate(zip(table.column_names, columns, strict=True)):
         if column.null_count < len(rows) and not pa.types.is_primitive(column.type):
-            columns[index] = _edited(Texts(name, _whole(column), rows), edit)
+            columns[index] = _edited(Texts(name, whole(column), rows), edit)
     return pa.Table.from_arrays(columns, schema=table.schema)
 
 
-def _whole(column: pa.ChunkedArray) -> pa.Array:
-    """Concatenating also drops the offset of a sliced array, which nested ones ignore."""
+def whole(column: pa.ChunkedArray) -> pa.Array:
+    """Make one array. Concatenating also drops a slice's offset, which nested arrays ignore."""
     is_flat = column.num_chunks == 1 and not column.type.num_fields and not column.chunk(0).offset
-    return column.chunk(0) if is_flat else pa.concat_arrays(column.chunks)
+    return (
+        column.chunk(0) if is_flat else pa.concat_arrays([*column.chunks, pa.nulls(0, column.type)])
+    )
 
 
 def _edited(texts: Texts, edit: Edit) -> pa.Array:

@@ -9,8 +9,9 @@ from agentlab import schema
 from agentlab.loaders.tools import ERROR_TEXT
 from agentlab.settings import Price
 from agentlab.store.engine import literal, query
-from agentlab.store.layout import USAGE, lay_out
+from agentlab.store.layout import USAGE, lay_out, unspanned
 from agentlab.store.prices import costs
+from agentlab.store.totals import trace_rows
 
 PATH_SEPARATOR = " > "
 #: The columns that a step gets from its trace. They replace stored ones of the same name.
@@ -31,11 +32,6 @@ _MERGED = f"""
 
 # A trace whose tools were not instrumented still shows their calls in the model's messages. The
 # model step's attributes named call.<n>.<name> belong to its nth call.
-_UNSPANNED = """
-    from steps where kind = 'llm' and trace_id in (
-        select trace_id from steps group by 1
-        having bool_or(len(calls) > 0) and not bool_or(kind = 'tool'))
-"""
 _IMPLIED = f"""
     with asked as (
         select *, unnest(calls) as call, generate_subscripts(calls, 1) as nth from callers
@@ -59,65 +55,6 @@ _IMPLIED = f"""
     qualify row_number() over (
         partition by a.trace_id, coalesce(call.id, a.step_id || nth), call.name, turn
         order by seq) = 1
-"""
-
-_ABOUT = ("conversation_id", "user_id", "agent", "version", "scenario", "weight", "outcome")
-_TRACES = f"""
-    with about as (
-        select trace_id, depth::bigint << 32 | position as rank, tags, {", ".join(_ABOUT)}
-        from steps
-        union all
-        select trace_id, -1, tags, {", ".join(_ABOUT)} from spans where step_id = ''
-    ), fields as (
-        select trace_id, {", ".join(f"arg_min({name}, rank) as {name}" for name in _ABOUT)}
-        from about group by 1
-    ), tagged as (
-        select trace_id, map_from_entries(list_sort(list((key, value)))) as tags from (
-            select trace_id, tag.key, arg_min(tag.value, rank) as value
-            from (select trace_id, rank, unnest(map_entries(tags)) as tag from about) group by all
-        ) group by 1
-    ), s as (
-        select *, if(kind = 'user', input, if(in_tool, null, query)) as asked,
-            kind = 'llm' and not in_tool as speaks,
-            kind = 'tool' or (kind = 'retrieval' and not in_tool) as acts
-        from steps
-    ), totals as (
-        select trace_id, min(start_time) as start_time,
-            coalesce(
-                (max(epoch_us(start_time) + (duration_ms * 1000)::bigint)
-                    - min(epoch_us(start_time))) / 1000,
-                max(duration_ms) filter (depth = 0 and kind = 'agent'),
-                sum(duration_ms) filter (depth = 0)) as duration_ms,
-            arg_min(asked, position) as query,
-            coalesce(
-                arg_min(answer, (depth::bigint << 32) - position) filter (depth = 0),
-                -- What a model said beside its tool calls is no answer if the run then broke off.
-                if(bool_or(status = 'error' and kind in ('agent', 'other') and not in_tool),
-                    arg_max(output, position) filter (speaks and calls is null),
-                    arg_max(output, position) filter (speaks)),
-                arg_min(answer, (depth::bigint << 32) - position) filter (not in_tool)) as answer,
-            list(input order by position) filter (kind = 'user' and input is not null) as said,
-            coalesce(string_agg(coalesce(name, kind), {literal(PATH_SEPARATOR)} order by position)
-                filter (acts), '') as path,
-            count(*) as steps, count(*) filter (kind = 'llm') as llm_calls,
-            count(*) filter (kind = 'tool') as tool_calls,
-            count(*) filter (status = 'error' and not inherited) as errors,
-            {", ".join(f"sum({name})::bigint as {name}" for name in USAGE[:-1])},
-            if(bool_or(cost is null and coalesce(input_tokens, output_tokens) > 0), null,
-                sum(cost::decimal(24, 12))::double) as cost
-        from s group by 1
-    ), extent as (
-        select trace_id, min(seq) as first_seq, max(seq) as last_seq from spans group by 1
-    )
-    select trace_id, conversation_id, user_id, start_time, duration_ms, agent, version, scenario,
-        coalesce(weight, 1) as weight, query, answer,
-        coalesce(array_to_string(list_filter(said, lambda text, i: list_position(said, text) = i),
-            chr(10)), query) as request,
-        path, steps, llm_calls, tool_calls, errors, {", ".join(USAGE)}, outcome,
-        coalesce(tags, map()) as tags, first_seq, last_seq
-    from totals join fields using (trace_id) join extent using (trace_id)
-    left join tagged using (trace_id)
-    order by first_seq
 """
 
 
@@ -151,14 +88,14 @@ def assemble(
             "qualify part = max(part) over (partition by seq) order by seq",
             steps=steps,
         ).cast(spans.schema)
-    if (callers := query(_UNSPANNED, steps=steps)).num_rows:
+    if (callers := steps.filter(unspanned(steps))).num_rows:
         steps = _union(steps, query(_IMPLIED, callers=callers, messages=messages(callers)))
     steps = _with(steps, {"status": steps["status"].fill_null("ok")})
     extras = steps.filter(pc.field("part") > 0)
     steps = _with(steps, lay_out(steps))
     steps = _with(steps, {"cost": costs(steps, prices)})
     return {
-        "traces": query(_TRACES, steps=steps, spans=spans),
+        "traces": trace_rows(steps, spans, PATH_SEPARATOR),
         "steps": steps,
         "extras": extras,
         "layout": steps.select(["trace_id", "seq", "part", *LAYOUT]),

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from agentlab.store.engine import parquet
+from agentlab.store.files import read_rows
 from agentlab.store.folder import Store
 
 #: A result: one or more tables, by name.
@@ -143,7 +143,6 @@ class Layers(Mapping[str, pa.Table]):
 def _read(
     path: Path, columns: Sequence[str] | None = None, wanted: pc.Expression | None = None
 ) -> pa.Table:
-    """Read a file. With a condition on ``trace_id``, only the row groups that meet it are read."""
     if path.suffix == ".arrow":
         table = pa.ipc.open_stream(pa.memory_map(str(path))).read_all()
         return (table if wanted is None else table.filter(wanted)).select(
@@ -152,15 +151,11 @@ def _read(
     with pq.ParquetFile(path) as file:
         if wanted is None:
             return file.read(columns)
-        ids = file.read(["trace_id"])
-        found = ids.append_column("n", pa.arange(0, len(ids))).filter(wanted)["n"]
-        mask = np.isin(np.arange(len(ids)), found, kind="table")
-        sizes = [file.metadata.row_group(n).num_rows for n in range(file.num_row_groups)]
-        masks = np.split(mask, np.cumsum(sizes)[:-1])
-        parts = (
-            file.read_row_group(n, columns).filter(own) for n, own in enumerate(masks) if own.any()
+        return read_rows(
+            file,
+            pa.schema(map(file.schema_arrow.field, columns or file.schema_arrow.names)),
+            wanted,
         )
-        return pa.concat_tables([file.read_row_groups([], columns), *parts])
 
 
 def read_tables(folder: Path) -> dict[str, pa.Table]:

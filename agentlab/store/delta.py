@@ -75,10 +75,13 @@ class Version:
         """The highest row number, which only new rows raise."""
         return max((file.last for file in self.files), default=0)
 
+    def paths(self, span: tuple[int, int]) -> list[Path]:
+        """List the files that may hold rows in a range of ``seq``."""
+        return [file.path for file in self.files if file.first <= span[1] and file.last >= span[0]]
+
     def scan(self, span: tuple[int, int] = ALL_ROWS) -> str | None:
         """Spell a scan of the rows in a range of ``seq``, or return None if there are none."""
-        first, last = span
-        paths = [file.path for file in self.files if file.first <= last and file.last >= first]
+        paths, (first, last) = self.paths(span), span
         return f"from {parquet(paths)} where seq between {first} and {last}" if paths else None
 
 

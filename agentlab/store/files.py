@@ -1,10 +1,12 @@
-"""Writing files so that a reader sees the old content or the new, never a part."""
+"""Writing files so that a reader never sees a part of one, and reading parts of Parquet files."""
 
 import os
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 
@@ -36,3 +38,19 @@ def replace_table(path: Path, table: pa.Table, compression: str = "snappy") -> N
     sink = pa.BufferOutputStream()
     pq.write_table(table, sink, compression=compression)
     replace_file(path, sink.getvalue().to_pybytes())
+
+
+def read_rows(file: pq.ParquetFile, schema: pa.Schema, wanted: pc.Expression) -> pa.Table:
+    """Read the rows that meet a condition on ``trace_id``, skipping the row groups with none."""
+    ids = file.read(["trace_id"])[0].cast(pa.string())
+    mask = np.zeros(len(ids), bool)
+    mask[
+        pa.table({"trace_id": ids, "n": pa.arange(0, len(ids))}).filter(wanted)["n"].to_numpy()
+    ] = True
+    sizes = [file.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
+    parts = []
+    for group, own in enumerate(np.split(mask, np.cumsum(sizes)[:-1])):
+        if own.any():
+            rows = file.read_row_group(group, schema.names).cast(schema)
+            parts.append(rows if own.all() else rows.filter(own))
+    return pa.concat_tables(parts or [schema.empty_table()])

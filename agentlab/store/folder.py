@@ -9,10 +9,11 @@ import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any, Self
 
+import duckdb
 import msgspec
 import pyarrow as pa
 from deltalake.exceptions import DeltaError
@@ -21,7 +22,7 @@ from filelock import BaseFileLock, FileLock
 from agentlab import schema
 from agentlab.errors import AgentlabError
 from agentlab.loaders.redaction import Redactor
-from agentlab.settings import Settings, edit_settings, read_settings
+from agentlab.settings import Settings, check_settings, edit_settings, read_settings
 from agentlab.store.delta import Table
 from agentlab.store.engine import connect
 from agentlab.store.files import replace_file
@@ -71,7 +72,7 @@ class Store:
         self._settings_file = self.path / "agentlab.toml"
         self._lock = FileLock(self.path / ".lock", mode=0o600)
         self._job_locks: dict[str, BaseFileLock] = {}
-        edit_settings(None, changes or {})  # so that a bad setting creates nothing
+        check_settings(changes or {})  # so that a bad setting creates nothing
         if not (self.path / "key").exists() or not is_workspace(self.path):
             self._create()
         self._check_format()
@@ -80,12 +81,16 @@ class Store:
         self.settings()
         self.key = bytes.fromhex((self.path / "key").read_text())
         self.cache.mkdir(mode=0o700, exist_ok=True)
-        self.database = connect(spill=self.cache / f"spill-{self._name}")
+
+    @cached_property
+    def database(self) -> duckdb.DuckDBPyConnection:
+        """The engine for queries. What it spills stays in this folder, where erasures reach it."""
+        return connect(spill=self.cache / f"spill-{self._name}")
 
     @classmethod
     def make_temporary(cls, changes: Mapping[str, Any] | None = None) -> Self:
         """Create a store that is deleted when nothing refers to it, or at exit."""
-        edit_settings(None, changes or {})
+        check_settings(changes or {})
         store = cls(Path(tempfile.mkdtemp(prefix="agentlab-")), changes)
         store.temporary = True
         weakref.finalize(store, shutil.rmtree, store.path, ignore_errors=True)

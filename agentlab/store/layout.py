@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from agentlab.loaders.nested import distinct, whole
 from agentlab.store.engine import query
 from agentlab.store.tree import Forest, Indices, Mask
 
@@ -22,34 +23,14 @@ USAGE = (
 # Clocks of two instrumentors in one process differ by rounding alone.
 _SLACK_US = 1000
 
-_FACTS = """
-    with s as (
-        select *, epoch_us(start_time) as began, began + (duration_ms * 1000)::bigint as ended
-        from steps
-    ), asked as (
-        select trace_id, call_id, min(turn) as turn
-        from (select trace_id, unnest(calls).id as call_id, len(prompt) as turn from s)
-        group by all
-    )
-    select s.n, s.kind, s.name, coalesce(p.n, -1) as parent, s.status = 'error' as failed,
-        min(s.n) over whole as trace, bool_and(s.began is not null) over whole as timed,
-        coalesce(s.began, 0) as began, coalesce(s.ended, s.began, 0) as ended,
-        coalesce(s.ordinal, 0) as ordinal,
-        coalesce(2 * len(s.prompt), 2 * asked.turn + 1, 0) as turn,
-        coalesce(s.input_tokens, s.output_tokens, s.cost) is not null as metered,
-        s.prompt is null and s.calls is null and coalesce(s.input, s.output) is null as bare,
-        s.input_tokens, s.output_tokens, coalesce(s.response_id, s.call_id) as reference,
-        if(s.kind != 'llm' or (s.output is null and s.calls is null), 0,
-            hash(s.output, [c.name for c in s.calls])) as said
-    from s left join s as p on s.trace_id = p.trace_id and s.parent_id = p.step_id
-    left join asked on s.trace_id = asked.trace_id and s.call_id = asked.call_id
-    window whole as (partition by s.trace_id)
-    order by s.n
-"""
-
 # One call seen by two instrumentors. Parallel calls made by the same code share a span name.
 _TWINS = f"""
-    with calls as (from facts where is_call and ended > began)
+    with calls as (
+        select *, coalesce(response_id, call_id) as reference,
+            if(kind != 'llm' or (output is null and calls is null), 0,
+                hash(output, [c.name for c in calls])) as said
+        from facts
+    )
     select a.n as kept, b.n as copy
     from calls a join calls b on a.trace = b.trace and a.kind = b.kind
     where a.began < b.ended and b.began < a.ended
@@ -67,7 +48,7 @@ _TWINS = f"""
         end
     order by abs(a.began - b.began) + abs(a.ended - b.ended), a.n, b.n
 """
-
+_COMPARED = ("kind", "name", "response_id", "call_id", "output", "calls", *USAGE[:2])
 
 _Facts = dict[str, np.ndarray]
 
@@ -85,10 +66,9 @@ def lay_out(steps: pa.Table) -> dict[str, pa.Array]:
     A wrapper around a model call, or a second record of a call, becomes kind ``other``. Usage
     stays only on the steps where it counts, so that any sum over steps is true.
     """
-    facts = query(_FACTS, steps=steps.append_column("n", pa.arange(0, steps.num_rows)))
-    f = {name: facts[name].to_numpy() for name in facts.column_names}
+    f = _facts(steps)
     forest = Forest(f["parent"])
-    records = _records(forest, facts, f)
+    records = _records(forest, steps, f)
     copies, failed = records.keeper >= 0, f["failed"]
     passed_up = _marked(forest.nearest(failed), failed & ~copies)
     depth = forest.depth()
@@ -96,14 +76,81 @@ def lay_out(steps: pa.Table) -> dict[str, pa.Array]:
         "kind": pc.if_else(records.wrappers | copies, "other", steps["kind"]),
         "position": _positions(forest, depth, f),
         "depth": pa.array(depth, pa.int32()),
-        "in_tool": pa.array(forest.nearest(np.isin(f["kind"], ("tool", "retrieval"))) >= 0),
+        "in_tool": pa.array(forest.nearest(f["tool"] | f["retrieval"]) >= 0),
         "inherited": pa.array(failed & (passed_up | copies)),
         **_usage(steps, _counted(forest, records, f), records.keeper, f),
     }
 
 
-def _records(forest: Forest, facts: pa.Table, f: _Facts) -> _Records:
-    llm, tool, bare = f["kind"] == "llm", f["kind"] == "tool", f["bare"]
+def unspanned(steps: pa.Table) -> Mask:
+    """Mark the model calls of the traces that ask for tools and have no tool step."""
+    trace, asks = _codes(steps["trace_id"]), _filled(pc.list_value_length(steps["calls"])) > 0
+    lacking = _marked(trace, asks) & ~_marked(trace, among(steps["kind"], "tool"))
+    return np.asarray(lacking[trace] & among(steps["kind"], "llm"))
+
+
+def _facts(steps: pa.Table) -> _Facts:
+    def has(*names: str) -> Mask:
+        return np.asarray(np.any([steps[name].is_valid() for name in names], axis=0))
+
+    trace, began = _codes(steps["trace_id"]), _filled(steps["start_time"].cast(pa.int64()))
+    lasted = np.rint(_filled(steps["duration_ms"]) * 1000).astype(np.int64)
+    return {
+        **{kind: among(steps["kind"], kind) for kind in ("llm", "tool", "retrieval")},
+        "n": np.arange(len(trace)),
+        "trace": trace,
+        "name": _codes(steps["name"]),
+        "parent": _match(trace, steps["parent_id"], trace, steps["step_id"]),
+        "failed": among(steps["status"], "error"),
+        "timed": ~_marked(trace, ~has("start_time"))[trace],
+        "began": began,
+        "ended": began + lasted * has("start_time"),
+        "ordinal": _filled(steps["ordinal"]),
+        "turn": _turns(steps, trace),
+        "metered": has("input_tokens", "output_tokens", "cost"),
+        "bare": ~has("prompt", "calls", "input", "output"),
+    }
+
+
+def _turns(steps: pa.Table, trace: Indices) -> Indices:
+    """Place a model call by the length of its prompt, and a tool just after its first asker."""
+    sent = _filled(pc.list_value_length(steps["prompt"]), -1).astype(np.int64)
+    calls = whole(steps["calls"])
+    askers = pc.list_parent_indices(calls).to_numpy()
+    order = np.argsort(sent[askers], kind="stable")
+    order = order[sent[askers[order]] >= 0]
+    askers, asked = askers[order], pa.chunked_array([calls.flatten().field("id").take(order)])
+    after = np.append(2 * sent[askers] + 1, 0)
+    return np.where(
+        sent >= 0, 2 * sent, after[_match(trace, steps["call_id"], trace[askers], asked)]
+    )
+
+
+def _match(
+    trace: Indices, ids: pa.ChunkedArray, their_trace: Indices, theirs: pa.ChunkedArray
+) -> Indices:
+    """Find the first of their rows with each id in the same trace, or -1."""
+    codes = _codes(pa.chunked_array([*ids.chunks, *theirs.chunks], pa.string()))
+    keys = pa.array(np.r_[trace, their_trace] * len(codes) + codes, mask=codes < 0)
+    found = pc.index_in(keys[: len(ids)], keys[len(ids) :], skip_nulls=True)
+    return _filled(found, -1).astype(np.int64)
+
+
+def _codes(column: pa.ChunkedArray) -> Indices:
+    return distinct(whole(column))[1].astype(np.int64)
+
+
+def _filled(column: pa.Array, missing: int = 0) -> np.ndarray:
+    return np.asarray(column.fill_null(missing))
+
+
+def among(column: pa.ChunkedArray, *words: str) -> Mask:
+    """Mark the rows that hold one of some words."""
+    return np.any([np.asarray(pc.equal(column, w).fill_null(False), bool) for w in words], axis=0)
+
+
+def _records(forest: Forest, steps: pa.Table, f: _Facts) -> _Records:
+    llm, tool, bare = f["llm"], f["tool"], f["bare"]
     caller = forest.nearest(llm | tool)
     inside = (caller >= 0) & (f["began"] < f["ended"][caller])
     nested = llm & llm[caller] & inside
@@ -114,14 +161,14 @@ def _records(forest: Forest, facts: pa.Table, f: _Facts) -> _Records:
     wrappers = _marked(caller, nested & ~echoes)
     keeper = np.where(echoes | repeats, caller, -1)
     calls = (llm | tool) & ~wrappers & (keeper < 0)
-    for kept, copy in _twins(facts.append_column("is_call", pa.array(calls))):
+    for kept, copy in _twins(steps, f, np.flatnonzero(calls & (f["ended"] > f["began"]))):
         keeper[copy] = kept
     return _Records(wrappers, Forest(keeper).root())
 
 
 def _counted(forest: Forest, records: _Records, f: _Facts) -> Mask:
     """Mark the steps whose usage is not also that of another."""
-    llm, copies = f["kind"] == "llm", records.keeper >= 0
+    llm, copies = f["llm"], records.keeper >= 0
     metered = f["metered"] | _marked(records.keeper, f["metered"])
     # A wrapper's usage repeats that of the calls in it, unless they recorded none.
     known = llm & np.where(copies, metered[records.keeper], metered)
@@ -151,10 +198,20 @@ def _marked(target: Indices, by: Mask) -> Mask:
     return marks
 
 
-def _twins(facts: pa.Table) -> Iterator[tuple[int, int]]:
+def _twins(steps: pa.Table, f: _Facts, calls: Indices) -> Iterator[tuple[int, int]]:
     """Pair the closest twins first. A call absorbs one record from each other instrumentor."""
-    pairs = query(_TWINS, facts=facts)
-    names = facts["name"].take(pairs["copy"]).to_pylist()
+    # Twins overlap in time, so only the traces where two calls in a row do are searched.
+    group = 2 * f["trace"] + f["tool"]
+    calls = calls[np.lexsort((f["began"][calls], group[calls]))]
+    one, following = calls[:-1], calls[1:]
+    overlaps = (group[one] == group[following]) & (f["began"][following] < f["ended"][one])
+    if not overlaps.any():
+        return
+    calls = calls[np.isin(group[calls], group[one[overlaps]])]
+    columns = {name: values[calls] for name, values in f.items()}
+    columns |= {name: steps[name].take(calls) for name in _COMPARED}
+    pairs = query(_TWINS, facts=pa.table(columns))
+    names = steps["name"].take(pairs["copy"]).to_pylist()
     dropped: set[int] = set()
     absorbed: set[tuple[int, str]] = set()
     for kept, copy, name in zip(*pairs.to_pydict().values(), names, strict=True):

@@ -34,6 +34,8 @@ def costs(steps: pa.Table, overrides: Mapping[str, Price]) -> pa.ChunkedArray:
     """Price each step, in order: by the user's price, as recorded, or by the list price."""
     steps = steps.select(["model", "provider", "start_time", *USAGE])
     steps = steps.append_column("n", pa.arange(0, steps.num_rows))
+    if steps["input_tokens"].null_count == steps.num_rows:
+        return steps["cost"]
     used = query(
         f"select distinct model, provider, slot from ({_CALLS}) "
         "where model is not null and input_tokens is not null",

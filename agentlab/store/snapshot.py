@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from importlib.metadata import version
 from itertools import chain
 from typing import Any
@@ -11,6 +11,7 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from agentlab.loaders.workers import for_job, ordered_map
 from agentlab.progress import progress
@@ -18,12 +19,14 @@ from agentlab.schema import MESSAGES
 from agentlab.store.assembly import assemble
 from agentlab.store.cache import REDONE, Cache, Layers, Tables, fingerprint
 from agentlab.store.delta import ALL_ROWS
+from agentlab.store.files import read_rows
 from agentlab.store.folder import Store
 
 _CHUNK_STEPS = 100_000
 _CHUNK_BYTES = 24 << 20  # as stored; text takes about ten times as much in memory
 #: Traces redone for each stored span, past which a result is written afresh as a whole.
 _RECENT_SHARE = 0.01
+_installed = cache(version)
 
 
 @dataclass(frozen=True)
@@ -126,7 +129,7 @@ class Snapshot:
     @cached_property
     def assembled(self) -> Mapping[str, str]:
         """Scans of ``traces``, ``layout`` and ``extras``, as :func:`assemble` describes them."""
-        key = [self.settings.prices, version("genai-prices")]
+        key = [self.settings.prices, _installed("genai-prices")]
         # On one machine, DuckDB's threads already use the cores.
         work = partial(ordered_map, self._assemble, workers=for_job(self.settings.workers, False))
         return self.per_trace("traces", key, work).scans()
@@ -136,19 +139,26 @@ class Snapshot:
         return self.store.message_ids.rows(pc.list_flatten(steps["prompt"]), MESSAGES.names)
 
     def _assemble(self, chunk: Chunk) -> Tables:
-        sql = "from stored_spans semi join ids using (trace_id)"
-        spans = self.stored(sql, chunk.span, ids=chunk.ids).cast(self.store.spans.schema)
-        tables = assemble(spans.sort_by("seq"), self.messages_of, self.settings.prices)
+        schema, wanted = self.store.spans.schema, pc.field("trace_id").isin(chunk.ids["trace_id"])
+        files = map(pq.ParquetFile, self.versions["spans"].paths(chunk.span))
+        spans = pa.concat_tables(
+            [read_rows(file, schema, wanted) for file in files] or [schema.empty_table()]
+        )
+        if (np.diff(spans["seq"]) < 0).any():  # files are merged by size, and not in order
+            spans = spans.sort_by("seq")
+        tables = assemble(spans, self.messages_of, self.settings.prices)
         return {name: tables[name] for name in ("traces", "layout", "extras")}
 
     def _touched(self, after: int) -> pa.Table:
         """List the traces that have rows after one, and where all their rows are."""
-        new = self.stored("select distinct trace_id from stored_spans", (after + 1, ALL_ROWS[1]))
-        return self.stored(
+        sql = (
             "select trace_id, min(seq) as first_seq, max(seq) as last_seq, count(*) as rows "
-            "from stored_spans semi join new using (trace_id) group by 1 order by first_seq",
-            new=new,
+            "from stored_spans {} group by 1 order by first_seq"
         )
+        if after < 0:
+            return self.stored(sql.format(""))
+        new = self.stored("select distinct trace_id from stored_spans", (after + 1, ALL_ROWS[1]))
+        return self.stored(sql.format("semi join new using (trace_id)"), new=new)
 
     def _untouched(self, scans: Mapping[str, str], touched: pa.Table) -> Iterator[Tables]:
         for name, scan in scans.items():

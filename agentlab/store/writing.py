@@ -152,9 +152,14 @@ def _sort(snapshot: Snapshot, group: list[Batch], spans: pa.Table) -> pa.Table:
     known = snapshot.store.trace_ids.rows(rows["trace_id"], [*_STEP, "digest"])
     steps = pa.concat_tables([known.select(_STEP), rows.select(_STEP)])
     repeats = len(steps.group_by(_STEP, use_threads=False).aggregate([])) < len(steps)
-    if repeats or pc.any(in_run).as_py():
+    opened = rows["trace_id"].filter(rows["opens"])
+    if (
+        repeats
+        or len(pc.unique(opened)) < len(opened)
+        or pc.any(pc.is_in(opened, known[0])).as_py()
+    ):
         state = query(_SORT, batch=rows, known=known)["state"]
-    else:  # as nearly always with live spans, whose small commits the query would slow by half
+    else:  # as nearly always; the query would slow a small commit by half
         state = pa.repeat("new", len(rows))
     state = pc.if_else(_forgotten(snapshot, rows["trace_id"]), "forgotten", state)
     old = pc.is_in(rows["trace_id"], known.filter(known["fragment"].is_null())["trace_id"])
@@ -173,11 +178,11 @@ def _forgotten(snapshot: Snapshot, ids: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def _new_messages(snapshot: Snapshot, messages: pa.Table, spans: pa.Table) -> pa.Table:
     ids = messages["message_id"]
-    firsts = np.sort(np.unique(ids, return_index=True)[1])
+    firsts = np.unique(ids, return_index=True)[1]  # sorted ids are found in the index far faster
     ids = ids.take(firsts)
     used = pc.is_in(ids, pc.unique(pc.list_flatten(spans["prompt"])))
     wanted = np.asarray(pc.and_not(used, _forgotten(snapshot, ids)))
-    return messages.take(firsts[wanted & ~snapshot.store.message_ids.has(ids)])
+    return messages.take(np.sort(firsts[wanted & ~snapshot.store.message_ids.has(ids)]))
 
 
 def _count(rows: pa.Table, files: list[str], loaded: Loaded) -> None:

@@ -90,6 +90,18 @@ def test_the_demo_reports_on_simulated_traffic(agentlab, tmp_path, tiny_encoder)
     assert "another user" in page.split('class="rank"')[1]
 
 
+def test_help_gives_each_command_a_whole_sentence(agentlab, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    status, output = agentlab("-h")
+    assert status == 0
+    assert "..." not in output.split("Commands:")[1]
+
+
+def test_the_version_is_the_installed_one(agentlab, monkeypatch):
+    monkeypatch.setattr("importlib.metadata.version", {"agentlab-workbench": "1.2.3"}.get)
+    assert agentlab("--version") == (0, "1.2.3\n")
+
+
 def test_lab_opens_the_tour_and_keeps_the_users_copy(agentlab, tmp_path, monkeypatch):
     started = []
     monkeypatch.setattr(subprocess, "call", lambda command: started.append(command) or 0)

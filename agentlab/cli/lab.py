@@ -9,7 +9,7 @@ import typer
 
 
 def lab(context: typer.Context) -> None:
-    """Copy the tours into this folder, and open JupyterLab on the first, with any options given."""
+    """Open JupyterLab on the tours. They are copied here, and any options are passed on."""
     from agentlab.reports.runner import NOTEBOOKS
 
     for notebook in NOTEBOOKS.glob("*.ipynb"):

@@ -22,7 +22,7 @@ def receive(
     ] = None,
     max_body_mb: Annotated[float, Option(help="The largest request, decompressed.")] = 64,
 ) -> None:
-    """Store the spans that OpenTelemetry exporters send over HTTP, until stopped."""
+    """Store the spans that OpenTelemetry exporters send over HTTP. It runs until stopped."""
     from agentlab.receiver import Receiver
 
     logging.basicConfig(format="%(asctime)s %(message)s")

@@ -12,7 +12,7 @@ from agentlab.errors import AgentlabError
 def load(
     sources: Annotated[
         list[str],
-        Argument(metavar="SOURCE...", help="Files, folders, globs, or a clickhouse:// URL."),
+        Argument(metavar="source", help="Files, folders, globs, or a clickhouse:// URL."),
     ],
     workspace: Annotated[Path, Option("--workspace", "-w", help="Created if it is missing.")],
     field: Fields = None,
@@ -26,7 +26,7 @@ def forget(
     condition: Annotated[str | None, Argument(help="Such as \"user_id = 'u1'\".")] = None,
     where: Annotated[str | None, Option(help="The condition, as an option.")] = None,
 ) -> None:
-    """Erase the traces that meet a SQL condition from the whole workspace, for good."""
+    """Erase the traces that meet a SQL condition, for good."""
     if bool(condition) == bool(where):
         raise AgentlabError(
             "Give one condition for the traces to erase, such as \"user_id = 'u1'\"."

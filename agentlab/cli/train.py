@@ -13,5 +13,5 @@ def train(
     budget: Annotated[float, Option(help="Seconds for learning.")] = 60,
     seed: Annotated[int, Option(help="The same seed and traces give the same model.")] = 0,
 ) -> None:
-    """Train the workspace's model, check it on held-out runs, and print its card."""
+    """Train the workspace's model, and print its held-out scores."""
     print(open_workspace(workspace, create=False).train(groups=groups, budget=budget, seed=seed))

@@ -174,7 +174,7 @@ def _described(field):
 
 
 def _metavar(argument):
-    name = argument.metavar or argument.name.upper()
+    name = (argument.metavar or argument.name).upper() + "..." * (argument.nargs < 0)
     return name if argument.required else f"[{name}]"
 
 

@@ -14,10 +14,10 @@ _Output = Annotated[Path, Option("--output", "-o", help="The HTML file to write.
 def demo(
     output: _Output = Path("report.html"),
     traces: Annotated[int, Option(min=1, help="How many traces to simulate.")] = 5000,
-    workspace: Annotated[Path | None, Option(help="Keep the traces in this workspace.")] = None,
+    workspace: Annotated[Path | None, Option("--workspace", "-w", help="Keep the traces.")] = None,
     encoder: Encoder = None,
 ) -> None:
-    """Simulate two weeks of a shop's support agent, and write a report on them."""
+    """Write a report on two simulated weeks of a shop's support agent."""
     from agentlab.simulate import generate
 
     ws = open_workspace(workspace, encoder)
@@ -43,7 +43,7 @@ def report(
     field: Fields = None,
     encoder: Encoder = None,
 ) -> None:
-    """Write a report: one HTML file that opens with no network, and a JSON summary."""
+    """Write a report. It is one HTML file that opens with no network, and a JSON summary."""
     from agentlab.api.reporting import check_parameters
     from agentlab.reports.runner import find_template
     from agentlab.reports.saving import check_output

@@ -10,7 +10,16 @@ import typer
 
 import agentlab as al
 from agentlab import cli, loaders, receiver
-from agentlab.api import alerts, causes, explanation, judging, model, monitoring, reporting, summary
+from agentlab.api import (
+    alerts,
+    causes,
+    diagnosing,
+    explanation,
+    judging,
+    model,
+    monitoring,
+    summary,
+)
 from agentlab.reports.comparison import Comparison
 from agentlab.settings import Settings
 from agentlab.widgets import browser, explorer, replay
@@ -20,7 +29,7 @@ MARK = "<!-- tests/manual/reference.py writes the rest from the code. -->\n"
 
 CLASSES = (
     *(al.Selection, al.Workspace, summary.LoadSummary, judging.Findings, judging.Peers),
-    *(al.Patterns, al.Pattern, reporting.Diagnosis),
+    *(al.Patterns, al.Pattern, diagnosing.Diagnosis),
     *(al.Model, model.Card, explanation.Explanation, explanation.RunGraph),
     *(monitoring.Metrics, monitoring.Capabilities, causes.Causes, causes.Drivers, alerts.Alerts),
     *(Comparison, replay.Replay, browser.Browser, explorer.Explorer, al.Report),

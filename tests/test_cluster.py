@@ -15,7 +15,7 @@ from traces import run
 
 import agentlab as al
 from agentlab import simulate
-from agentlab.features import stage
+from agentlab.features import spreading
 from agentlab.judge import learned
 from agentlab.loaders import cluster, limits
 from agentlab.loaders.workers import ordered_map
@@ -57,7 +57,7 @@ def test_a_cluster_gives_the_tables_of_one_process_though_workers_are_killed(
 ):
     monkeypatch.setattr(limits, "CHUNK_BYTES", 200_000)
     monkeypatch.setattr(snapshot, "_CHUNK_STEPS", 800)
-    monkeypatch.setattr(stage, "_PIECE", 40)
+    monkeypatch.setattr(spreading, "_PIECE", 250)
     file = simulate.write(tmp_path / "traces.jsonl", traces=300)
     alone = al.Workspace(tmp_path / "alone", encoder=tiny_encoder, workers=1)
     shutil.copytree(alone.path, tmp_path / "shared")  # for the same key
@@ -71,7 +71,7 @@ def test_a_cluster_gives_the_tables_of_one_process_though_workers_are_killed(
     client.wait_for_workers(2)
     with monkeypatch.context() as patch:
         patch.setattr(snapshot, "assemble", None)  # in this process, which must not need them
-        patch.setattr(stage, "inputs", None)
+        patch.setattr(spreading, "inputs", None)
         again = kill_a_worker_at(9, client, patch)
         shared.signals()
     assert killed and again

@@ -6,8 +6,12 @@ are of whole numbers, so they do not depend on the order of the rows.
 
 import pyarrow as pa
 
-from agentlab.store.cache import Tables
+from agentlab.features.peers import peer_tables, peers_key
+from agentlab.features.roles import tool_roles
+from agentlab.features.stage import MANNER, examined, rule_settings, with_ids, with_ranks
+from agentlab.store.cache import Layers, Tables
 from agentlab.store.engine import query
+from agentlab.store.scope import Scope
 
 #: What runs of one request are compared on.
 ASPECTS = ("tools", "arguments", "words", "figures")
@@ -15,6 +19,10 @@ ASPECTS = ("tools", "arguments", "words", "figures")
 _FEWEST = 3  # peers, for a finding
 _FEWEST_SIMILAR = 8
 _MOST = 0.75
+_SCORES = (
+    *("trace_id", "conversation_id", "began", "last_step", "last_position"),
+    *("said", "answer_terms", "answer_figures", *dict(MANNER)),
+)
 
 _MEMBERS = """
     select trace_id, peer_group, point, count(*) over (partition by peer_group) - 1 as peers
@@ -105,9 +113,10 @@ _MISSING = f"""
         name, same and same_world and (role = 'write' or missed_tools >= 0.5) and not handed_over
             -- A dialogue goes where its user takes it, which may not be where the others went.
             and user_turns = 1 as firm
-    from (select *, (trace_id, name) in (select (trace_id, name) from acts) as tried,
+    from (select *,
+            exists (from acts a where a.trace_id = u.trace_id and a.name = u.name) as tried,
             trace_id in (select trace_id from done where role = 'handoff') as handed_over
-        from usual where not used and share >= {_MOST} and runs >= {_MOST} * among)
+        from usual u where not used and share >= {_MOST} and runs >= {_MOST} * among)
     join scores s using (trace_id) join roles using (name) join missed using (trace_id)
     left join earlier using (conversation_id, name)
     where role != 'handoff' and coalesce(since >= began, true)
@@ -166,30 +175,40 @@ _OTHER_ANSWER = f"""
 """
 
 
-def departures(tables: Tables) -> dict[str, pa.Table]:
-    """Compare each run with its peers.
-
-    Parameters
-    ----------
-    tables
-        ``scores`` and ``acts`` of the per-trace stage, the peers' ``groups`` and ``near``, and the
-        tools' ``roles``.
+def departures(scope: Scope) -> Layers:
+    """Compare each run of the workspace with its peers.
 
     Returns
     -------
-    dict
+    Layers
         ``missed``: for each trace, its number of ``peers`` and the share of their consensus that it
         lacks, for each of ASPECTS. ``usual``: for a trace and a tool's ``name``, the ``share`` of
         peers that call it (of the ``same`` request if there are enough, else of similar ones), and
         whether the trace ``used`` it. ``found``: the findings.
     """
-    known = dict(tables)
-    for name, sql in (
-        ("members", _MEMBERS),
-        ("done", _DONE),
-        ("missed", _MISSED),
-        ("usual", _USUAL),
-    ):
+    key = departures_key(scope)
+    return scope.snapshot.cached("departures", key, lambda: _compare(scope))
+
+
+def departures_key(scope: Scope) -> object:
+    """Return what the departures depend on, apart from the traces."""
+    settings = scope.snapshot.settings
+    return [rule_settings(settings), settings.tool_roles, peers_key(scope)]
+
+
+def _compare(scope: Scope) -> Tables:
+    seen, peers = examined(scope), peer_tables(scope)
+    ids = peers["groups"]["trace_id"]
+    known = {
+        "groups": with_ranks(peers["groups"], ids),
+        "scores": with_ranks(seen.read("scores", _SCORES), ids),
+        "acts": with_ranks(seen.read("acts"), ids),
+        "near": peers.read("near"),
+        "roles": tool_roles(scope),
+    }
+    steps = {"members": _MEMBERS, "done": _DONE, "missed": _MISSED, "usual": _USUAL}
+    for name, sql in steps.items():
         known[name] = query(sql, **known)
     found = [query(sql, **known) for sql in (_MISSING, _EXTRA, _OTHER_ARGUMENTS, _OTHER_ANSWER)]
-    return {"missed": known["missed"], "usual": known["usual"], "found": pa.concat_tables(found)}
+    known["found"] = pa.concat_tables(found)
+    return {name: with_ids(known[name], ids) for name in ("missed", "usual", "found")}

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from operator import itemgetter
 from typing import Any
 
 import pyarrow as pa
@@ -10,8 +11,8 @@ from xxhash import xxh32_intdigest
 from agentlab.features.grounding import DISCOURSE, Known, could_be_counted
 from agentlab.features.reading import inputs, read_runs
 from agentlab.features.run import Run, Step
-from agentlab.features.stage import each_trace, hashes
-from agentlab.features.terms import Terms, figures, terms
+from agentlab.features.spreading import each_trace, steps_in
+from agentlab.features.terms import Terms, figures, hashes, terms
 from agentlab.settings import Settings
 from agentlab.store.cache import Tables
 from agentlab.store.engine import to_table
@@ -35,13 +36,16 @@ MEASURES = (
 )
 _HASHES = pa.list_(pa.uint32())
 _SOURCE = pa.struct([(name, pa.float32()) for name in ("score", "size", "used")])
+_STEP = [
+    ("trace_id", pa.string()),
+    ("step_id", pa.string()),
+    ("position", pa.int32()),
+    ("sort", pa.string()),  # user, message, decision, call, inner or other
+    ("name", pa.string()),  # of a call's tool
+]
 FLOW = pa.schema(
     [
-        ("trace_id", pa.string()),
-        ("step_id", pa.string()),
-        ("position", pa.int32()),
-        ("sort", pa.string()),  # user, message, decision, call, inner or other
-        ("name", pa.string()),  # of a call's tool
+        *_STEP,
         ("final", pa.bool_()),
         *((name, pa.bool_()) for name in FLAGS),
         *((name, pa.float32()) for name in MEASURES),
@@ -52,6 +56,16 @@ FLOW = pa.schema(
         ("sources", pa.list_(_SOURCE)),
     ]
 )
+#: The little of FLOW that ranks steps, which is cheap enough to work out for every trace. Only a
+#: message has a ``size``. In a run with no calls, an ``origin`` invents figures that are taken up.
+PLACES = pa.schema(
+    [
+        *_STEP,
+        *((name, pa.bool_()) for name in ("failed", "admits", "origin")),
+        ("size", pa.float32()),
+    ]
+)
+_ORIGIN = itemgetter(*map(FLOW.names.index, ("position", "invented", "taken_up")))
 #: A step's sort or, for a call, its tool's role; in SQL, over FLOW and the roles.
 PART = "if(sort = 'call', coalesce(role, 'read'), sort)"
 _KEPT = 96  # terms of a text: those with the least hashes, so that like texts keep like terms
@@ -63,10 +77,7 @@ _NONE: Terms = frozenset()
 
 def flows(scope: Scope) -> pa.Table:
     """Return a row of FLOW for each step of a scope, in no particular order."""
-    if (
-        scope is not scope.whole
-        and (scope.query("select sum(steps) from traces")[0][0].as_py() or 0) <= _FEW
-    ):
+    if scope is not scope.whole and steps_in(scope) <= _FEW:
         return _read(*inputs(scope))["flow"]
     return scope.restrict(
         each_trace(scope, "steps", scope.snapshot.settings.fallback_phrases, _read)["flow"]
@@ -80,6 +91,29 @@ def _read(traces: pa.Table, steps: pa.Table, messages: pa.Table, settings: Setti
 def flow_of(runs: Iterable[Run]) -> pa.Table:
     """Describe the steps of some runs, in their order."""
     return to_table([row for run in runs for row in _rows(run)], FLOW)
+
+
+def places(run: Run) -> list[tuple[Any, ...]]:
+    """Return the PLACES of a run."""
+    sorts = [sort_of(step, run) for step in run.steps]
+    origins = () if "call" in sorts else _origins(run, sorts)
+    return [
+        (
+            run.trace_id, step.step_id, step.position, sort,
+            (step.name or step.kind) if sort == "call" else None,
+            step.failed, step.admits, step.position in origins,
+            math.log1p(len(_own(step, sort, run))) if sort == "message" else 0.0,
+        )
+        for step, sort in zip(run.steps, sorts, strict=True)
+    ]  # fmt: skip
+
+
+def _origins(run: Run, sorts: list[str]) -> set[int]:
+    """Follow the figures of a run only if a message has any."""
+    messages = (step for step, sort in zip(run.steps, sorts, strict=True) if sort == "message")
+    if not any(figures(_own(step, "message", run)) for step in messages):
+        return set()
+    return {position for position, *both in map(_ORIGIN, _rows(run)) if all(both)}
 
 
 def sort_of(step: Step, run: Run) -> str:

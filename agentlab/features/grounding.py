@@ -97,7 +97,7 @@ class Support:
 def trace_support(run: Run) -> Support:
     """Walk through a run, setting each step against what came before it."""
     support = Support(checkable=_checkable(run))
-    known, waiting = support.known, run.sent[::-1]
+    known, waiting, result = support.known, run.sent[::-1], None
     opening = run.turns[0].position if run.turns else 0
     # Putting records into sentences takes new words; retelling prose takes fewer.
     records = not run.searches and any((c.output or " ")[0] in "{[" for c in run.calls)
@@ -107,9 +107,10 @@ def trace_support(run: Run) -> Support:
     known.learn(terms(run.user_id))
     for step in run.steps:
         while waiting and waiting[-1].position <= step.position:
-            position, role, text, _ = waiting.pop()
-            if role != "assistant" or position <= opening:  # earlier turns had their own sources
-                known.learn(terms(text))
+            sent = waiting.pop()
+            # Earlier turns had their own sources. A prompt mostly repeats the last call's result.
+            if sent.text != result and (sent.role != "assistant" or sent.position <= opening):
+                known.learn(terms(sent.text))
         if step.kind == "llm" and not step.in_tool:
             if not run.sent:
                 known.learn(terms(step.input))
@@ -118,9 +119,10 @@ def trace_support(run: Run) -> Support:
         elif step.kind == "user":
             known.learn(terms(step.input))
         elif step.kind in ("tool", "retrieval"):
-            if not step.in_tool and (new := identifiers(terms(step.input) - known)):
+            given = terms(step.input)
+            if not step.in_tool and not given <= known and (new := identifiers(given - known)):
                 support.calls.append((step, new))
-            known.learn(terms(step.output), terms(step.error), terms(step.input))
+            known.learn(terms(result := step.output), terms(step.error), given)
         if step.sources and not step.in_tool:
             known.learn(*(terms(source["text"]) for source in step.sources))
     if run.final and run.final.kind != "llm":
@@ -158,10 +160,11 @@ def _reply(step: Step, text: str, known: Known, weight: float) -> Reply:
         found = terms(sentence.lstrip("0123456789") if _NUMBERED.match(sentence) else sentence)
         if not (lacking := found & missing):
             continue
-        lacking -= known.abbreviated(lacking)
-        if (new := figures(lacking)) and _SUM.search(sentence):
-            lacking -= known.calculated(new)
-        stated.update(figures(lacking))
+        if new := figures(lacking):
+            lacking -= known.abbreviated(new)
+            if _SUM.search(sentence):
+                lacking -= known.calculated(figures(lacking))
+            stated.update(figures(lacking))
         # Chinese has about twice the terms for the same content.
         share = len(lacking) / (len(found - DISCOURSE) + _SHORT * (2 - sentence.isascii()))
         if share > most:

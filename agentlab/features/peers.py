@@ -15,7 +15,7 @@ from agentlab.features.encoder import Vectors, encoder_identity
 from agentlab.features.neighbours import nearest, projected, reduced
 from agentlab.features.stage import examined
 from agentlab.features.vectors import TextVectors, request_vectors
-from agentlab.store.cache import Tables
+from agentlab.store.cache import Layers, Tables
 from agentlab.store.scope import Scope
 
 Indices = NDArray[np.int64]
@@ -30,21 +30,16 @@ _OWN = 3  # a request that was run this often word for word joins no other
 _BLOCK = 50_000
 
 
-def peer_groups(scope: Scope) -> pa.Table:
-    """Return ``trace_id`` and ``peer_group``, which runs of the same request share."""
-    return scope.restrict(peer_tables(scope)["groups"]).select(["trace_id", "peer_group"])
-
-
 def peers_key(scope: Scope) -> object:
     """Return what peers depend on, apart from the traces."""
     return encoder_identity(scope.snapshot.settings.encoder)
 
 
-def peer_tables(scope: Scope) -> dict[str, pa.Table]:
+def peer_tables(scope: Scope) -> Layers:
     """Return :func:`find_peers` of the whole workspace."""
 
     def compute() -> Tables:
-        requests = examined(scope)["requests"].sort_by("trace_id")
+        requests = examined(scope).read("requests").sort_by("trace_id")
         return find_peers(requests, request_vectors(scope, requests["trace_id"]))
 
     return scope.snapshot.cached("peers", peers_key(scope), compute)
@@ -89,8 +84,6 @@ def _same(
     nodes: pa.Table, points: Indices, space: Vectors, point: Indices, other: Indices
 ) -> Indices:
     """Return the pairs of distinct requests that ask the same thing."""
-    from sklearn.preprocessing import normalize
-
     words, figures, names = (_matrix(nodes[name]) for name in ("terms", "figures", "identifiers"))
     node_at = np.zeros(len(space), np.int64)
     node_at[points[::-1]] = np.arange(len(points))[::-1]
@@ -101,7 +94,8 @@ def _same(
     pairs = np.column_stack(np.divmod(codes, max(1, len(points))))
     if not len(pairs):
         return pairs
-    words = normalize(words.multiply(1 + np.log((1 + len(points)) / (1 + words.sum(axis=0)))))
+    words.data = (1 + np.log((1 + len(points)) / (1 + words.sum(axis=0))))[words.indices]
+    words.data /= np.repeat(np.sqrt(words.power(2).sum(axis=1)), np.diff(words.indptr))
     kept = []
     for block in np.array_split(pairs, len(pairs) // _BLOCK + 1):
         shared, fewest = _shared(names, block)

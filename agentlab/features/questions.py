@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from agentlab.features import lexicon
 from agentlab.features.run import Run, Step
-from agentlab.features.terms import Terms, identifiers, quote, sentences, sequence, spelling, terms
+from agentlab.features.terms import identifiers, quote, sentences, sequence, spelling, terms
 from agentlab.store.engine import query
 
 #: A topic is what an identifier is of ("order"), or the terms of a whole question.
@@ -34,34 +34,32 @@ _GENERIC = terms("number code reference 单号 编号 号码")
 def mentions(run: Run) -> Iterator[tuple[object, ...]]:
     """Yield the MENTIONS of a run."""
     asking = [reply for reply in run.replies if reply.asks and not reply.asked_for]
+    sent = {m.message_id: identifiers(terms(m.text)) for m in run.sent} if asking else {}
     for step in asking:
         question = " ".join(part for part in sentences(step.output or "") if _ASKS.search(part))
         wanted = terms(
             " ".join(english or chinese for english, chinese in _WANTED.findall(question))
         )
-        seen = _seen(run, step)
+        seen = _seen(run, step, sent)
         for topic in sorted(wanted) or [" ".join(sorted(terms(question)))]:
             yield run.trace_id, step.step_id, step.position, topic, True, quote(question), seen
-    if (asking or run.conversation_id) and 0 < len(
-        named := identifiers(run.request_terms)
-    ) <= _MOST:
+    named = identifiers(run.request_terms) if asking or run.conversation_id else []
+    if 0 < len(named) <= _MOST:
         said = [(step, step.input) for step in run.user_steps] or [(run.steps[0], run.request)]
         # The agent may repeat an identifier with a better name for it than the user's.
         for step, text in (*said, *((r, r.output) for r in run.replies if not r.asks)):
             yield from _given(run, step, text or "", named)
 
 
-def _seen(run: Run, step: Step) -> list[str] | None:
+def _seen(run: Run, step: Step, named: dict[int, list[str]]) -> list[str] | None:
     """Return the identifiers in a model call's prompt, if all of that prompt was recorded."""
     if run.user_steps or len(step.prompt or ()) < 2:
         return None
-    wanted = set(step.prompt or ())
-    found: Terms = frozenset().union(*(terms(m.text) for m in run.sent if m.message_id in wanted))
-    return identifiers(found)
+    return list(set().union(*(named.get(key, ()) for key in step.prompt or ())))
 
 
 def _given(run: Run, step: Step, text: str, named: list[str]) -> Iterator[tuple[object, ...]]:
-    found = sequence(text)
+    found = list(sequence(text))
     for value in filter(terms(text).__contains__, named):
         place = found.index(value)
         before = [term for term in found[max(0, place - 3) : place] if term not in _GENERIC]
@@ -78,11 +76,14 @@ def asked_again(mentioned: pa.Table, scores: pa.Table) -> pa.Table:
     """
     return query(
         """
-        with m as (
-            select m.*, coalesce(conversation_id, trace_id) as conversation, row_number() over (
+        with told as (
+            select m.*, coalesce(conversation_id, trace_id) as conversation, began
+            from mentioned m join scores using (trace_id) where topic != ''
+        ), m as (
+            select *, row_number() over (
                 partition by conversation, topic order by began, trace_id, position, asked, text
             ) as turn
-            from mentioned m join scores using (trace_id) where topic != ''
+            from told semi join (from told where asked) using (conversation, topic)
         ), history as (
             select *, last(if(asked, null, text) ignore nulls) over earlier as given,
                 last(if(asked, null, seen[1]) ignore nulls) over earlier as value,

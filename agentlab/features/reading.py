@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import groupby, islice
 from typing import Any
 
 import pyarrow as pa
@@ -22,7 +22,8 @@ _SUPPLIED = (
     r"^(?:agent|agentlab)\.|context_window$|output\.type$|response_format|stop_reason$|^interrupt$"
 )
 _THOUGHT = r"(?s)<(?:think|thinking|reasoning)>.*?</(?:think|thinking|reasoning)>"
-_PART_STEPS = 20_000
+_AT_MOST = re.compile(r"\{0,\d+\}")
+_PART_STEPS = 1000  # as Python objects at a time, which then stay in the processor's cache
 
 Inputs = tuple[pa.Table, pa.Table, pa.Table, Settings]
 
@@ -39,26 +40,18 @@ def read_runs(
 ) -> Iterator[Run]:
     """Make the runs of some whole traces, in the order of their ids."""
     order = [("trace_id", "ascending"), ("position", "ascending")]
-    steps = steps.select(_STEP_COLUMNS).sort_by(order).combine_chunks()
+    asked_for = pc.list_value_length(steps["calls"]).fill_null(0)
+    steps = steps.select(_STEP_COLUMNS).drop_columns("calls").append_column("asked_for", asked_for)
+    steps = steps.sort_by(order).combine_chunks()
     fields = [_clipped(traces[name].cast(pa.string())) for name in _TRACE_COLUMNS]
     fields.append(_matches(fields[_TRACE_COLUMNS.index("request")], lexicon.UPSET))
     about: dict[str, Any] = {row[0]: row for row in zip(*map(_list, fields), strict=True)}
     sent = _sent(steps, messages)
-    for part in _parts(steps):
-        made = _steps(part, settings)
-        for trace_id, group in groupby(_list(part["trace_id"])):
-            own = [next(made) for _ in group]
-            given: Any = (*about[trace_id], own, sent.get(trace_id, []), settings)
-            yield Run(*given)
-
-
-def _parts(steps: pa.Table) -> Iterator[pa.Table]:
-    """Cut between traces, so that only some steps are Python objects at a time."""
-    start = 0
-    for end in pc.run_end_encode(steps["trace_id"].combine_chunks()).run_ends.to_pylist():
-        if end - start >= _PART_STEPS or end == steps.num_rows:
-            yield steps.slice(start, end - start)
-            start = end
+    made = _steps(steps, settings)
+    for trace_id, group in groupby(_list(steps["trace_id"])):
+        own = list(islice(made, len(list(group))))
+        given: Any = (*about[trace_id], own, sent.get(trace_id, []), settings)
+        yield Run(*given)
 
 
 def _steps(steps: pa.Table, settings: Settings) -> Iterator[Step]:
@@ -66,7 +59,7 @@ def _steps(steps: pa.Table, settings: Settings) -> Iterator[Step]:
     llm, tool = pc.equal(kind, "llm"), pc.is_in(kind, pa.array(["tool", "retrieval"]))
     given, output = _clipped(steps["input"]), _clipped(steps["output"])
     spoken = pc.if_else(tool, None, output)
-    if pc.any(pc.match_substring(spoken, "</")).as_py():
+    if pc.any(pc.match_substring(spoken.drop_null(), "</")).as_py():
         spoken = pc.utf8_trim_whitespace(pc.replace_substring_regex(spoken, _THOUGHT, ""))
     result = pc.if_else(pc.and_(tool, pc.equal(status, "ok")), output, None)
     unfound = pc.equal(pc.list_value_length(steps["sources"]), 0).fill_null(False)
@@ -77,7 +70,6 @@ def _steps(steps: pa.Table, settings: Settings) -> Iterator[Step]:
         "input": given,
         "output": pc.if_else(llm, spoken, output),
         "began": pc.divide(micros, 1e6),
-        "asked_for": pc.list_value_length(steps["calls"]).fill_null(0),
         "admits": _matches(spoken, lexicon.ADMITS),
         "claims": _matches(spoken, lexicon.CLAIMS),
         "asks": (asks := _matches(spoken, lexicon.ASKS)),
@@ -88,12 +80,15 @@ def _steps(steps: pa.Table, settings: Settings) -> Iterator[Step]:
         "empty": pc.or_(unfound, _matches(result, lexicon.REPORTS_NOTHING)),
         "prompt": pc.if_else(asks, steps["prompt"], None),
     }
-    columns = {
-        name: _list(made[name] if name in made else steps[name])
-        for name in _FIELDS
-        if name != "attributes"
-    } | {"attributes": _supplied(steps["attributes"].combine_chunks())}
-    return map(Step, *(columns[name] for name in _FIELDS))
+    table = pa.table({name: made[name] if name in made else steps[name] for name in _FIELDS})
+    supplied = _supplied(table["attributes"].combine_chunks())
+    for start in range(0, len(table), _PART_STEPS):
+        part = table.slice(start, _PART_STEPS)
+        columns = (
+            supplied[start : start + _PART_STEPS] if name == "attributes" else _list(part[name])
+            for name in _FIELDS
+        )
+        yield from map(Step, *columns)
 
 
 def _clipped(texts: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -101,8 +96,14 @@ def _clipped(texts: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.utf8_slice_codeunits(texts, 0, TEXT_LIMIT) if longest > TEXT_LIMIT else texts
 
 
-def _matches(texts: pa.ChunkedArray, pattern: str) -> pa.ChunkedArray:
-    return pc.match_substring_regex(texts, pattern, ignore_case=True).fill_null(False)
+def _matches(texts: pa.ChunkedArray, pattern: str) -> pa.Array:
+    """RE2 is slow to count, so a pattern with limits only sees the texts that match without."""
+    found = texts.is_valid().combine_chunks()
+    for sieve in dict.fromkeys((_AT_MOST.sub("*", pattern), pattern)):
+        # Filtered, as Arrow would also search the text that lies under a null.
+        hits = pc.match_substring_regex(texts.filter(found), sieve, ignore_case=True)
+        found = pc.replace_with_mask(found, found, hits.combine_chunks())
+    return found
 
 
 def _list(column: pa.ChunkedArray) -> list[Any]:

@@ -1,12 +1,12 @@
 """Whether each tool reads, writes or hands the conversation over."""
 
 import re
-from collections.abc import Iterable
 
 import msgspec
 import pyarrow as pa
 
-from agentlab.store.cache import Tables
+from agentlab.features.stage import examined
+from agentlab.features.terms import words
 from agentlab.store.engine import query
 from agentlab.store.scope import Scope
 
@@ -43,27 +43,21 @@ _SCHEMA = pa.schema(
 )
 
 
-def words(name: str) -> list[str]:
-    """Split a tool's name into lower-case words, whatever its style."""
-    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", " ", name).lower())
-
-
 def tool_roles(scope: Scope) -> pa.Table:
     """Return each tool of the workspace: ``name``, ``role``, the role's ``source``, ``calls``."""
     corrected = scope.snapshot.settings.tool_roles
-    return scope.snapshot.cached("roles", corrected, lambda: {"roles": _infer(scope.whole)})[
-        "roles"
-    ]
+    result = scope.snapshot.cached("roles", corrected, lambda: {"roles": _infer(scope.whole)})
+    return result["roles"]
 
 
 def _infer(scope: Scope) -> pa.Table:
     used = query(
-        """
+        f"""
         select name, sum(calls)::bigint as calls, bool_or(retrieves) as retrieves,
             sum(informative) > sum(answered) / 2 as informative
-        from uses where name is not null group by 1 order by calls desc, name
-        """,
-        uses=scope.per_trace("tool use", None, _uses)["uses"],
+        from {examined(scope).scan("uses")}
+        where name is not null group by 1 order by calls desc, name
+        """
     )
     described = _descriptions(scope)
     rows = []
@@ -77,21 +71,6 @@ def _infer(scope: Scope) -> pa.Table:
         source = next(source for source, role in clues.items() if role)
         rows.append(tool | {"role": clues[source], "source": source})
     return pa.Table.from_pylist(rows, _SCHEMA)
-
-
-def _uses(scopes: Iterable[Scope]) -> Iterable[Tables]:
-    """A read mostly returns more than it was given; a write, a short acknowledgement."""
-    sql = """
-        select trace_id, name, count(*) as calls, bool_or(kind = 'retrieval') as retrieves,
-            count(*) filter (status = 'ok') as answered,
-            count(*) filter (status = 'ok' and (
-                output is null or strlen(coalesce(input, '')) <= 2
-                or strlen(output) > strlen(input) + 60
-                or not regexp_matches(output, '(?i)success|\\bok\\b|\\bdone\\b|ed\\b|成功|已')
-            )) as informative
-        from steps where kind = 'tool' or (kind = 'retrieval' and not in_tool) group by 1, 2
-    """
-    return ({"uses": scope.query(sql)} for scope in scopes)
 
 
 def _descriptions(scope: Scope) -> dict[str, str]:

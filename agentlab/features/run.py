@@ -1,6 +1,7 @@
 """One trace, as rules and users' checks see it."""
 
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import msgspec
@@ -12,6 +13,7 @@ from agentlab.settings import Settings
 TEXT_LIMIT = 200_000
 #: The attribute in which ``seal`` leaves what a step's text showed.
 SEALED = "agentlab.sealed"
+_POSITION = attrgetter("position")
 
 
 class Step(msgspec.Struct, gc=False):
@@ -60,7 +62,7 @@ class Step(msgspec.Struct, gc=False):
         return max(len(self.input or ""), len(self.output or "")) >= TEXT_LIMIT
 
 
-class Sent(NamedTuple):
+class Sent(msgspec.Struct, gc=False):
     """A message, and the position of the first step that was sent it."""
 
     position: int
@@ -107,9 +109,7 @@ class Run:
         self.supplied = {k: v for s in self.steps if s.attributes for k, v in s.attributes.items()}
         self.request_terms = terms(self.request)
         #: The last thing that the agent did.
-        self.last = max(
-            [*self.calls[-1:], *self.turns[-1:]] or self.steps, key=lambda s: s.position
-        )
+        self.last = max([*self.calls[-1:], *self.turns[-1:]] or self.steps, key=_POSITION)
         #: The step that ends the run with an answer, if any does, and that answer.
         self.final = self._final()
         self.said = (self.final and (self.final.output or self.answer)) or ""

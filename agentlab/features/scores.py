@@ -2,15 +2,14 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
 from itertools import pairwise
 
 from agentlab.features.grounding import DISCOURSE, Support, grounding
-from agentlab.features.roles import words
 from agentlab.features.rules.tools import best_score
 from agentlab.features.run import Finding, Run, Step, as_number
-from agentlab.features.terms import Terms, identifiers, overlap, quote, sentences, terms
+from agentlab.features.terms import Terms, identifiers, overlap, quote, sentences, terms, words
 
 Scores = dict[str, float | None]
 
@@ -34,6 +33,7 @@ SIGNALS = {
 }
 _UNGROUNDED = 0.4
 _ASK = 3
+_FEWEST_SENTENCES = 3
 _CLAUSE = 4  # fewer terms than this make a courtesy, not a statement
 _SHARES = tuple(SIGNALS)[:8]
 _REQUEST = re.compile(
@@ -53,10 +53,10 @@ def score(run: Run, support: Support) -> Scores:
         "intent_confidence": None,
         "intent_fidelity": _intent_fidelity(run),
         "tool_relevance": None,
-        "retrieval_relevance": _most(best_score(s) for s in run.steps if s.sources),
+        "retrieval_relevance": _most([best_score(s) for s in run.steps if s.sources]),
         "context_age_s": _context_age(run),
-        "context_use": _most(_context_use(run, s) for s in run.turns),
-        "token_entropy": max(map(_entropy, (s for s in run.turns if s.token_stream)), default=None),
+        "context_use": _most([_context_use(run, s) for s in run.turns]),
+        "token_entropy": _most([_entropy(s) for s in run.turns if s.token_stream]),
         "frustration": _frustration(run),
         "call_depth": max(_depths(run).values(), default=0),
         "retries": sum(a.failed and a.name == b.name for a, b in pairwise(run.calls)),
@@ -65,8 +65,9 @@ def score(run: Run, support: Support) -> Scores:
     return scores | _supplied(run) if run.supplied else scores
 
 
-def _most(values: Iterable[float | None]) -> float | None:
-    return max([value for value in values if value is not None], default=None)
+def _most(values: list[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return max(known) if known else None
 
 
 def _supplied(run: Run) -> Scores:
@@ -110,9 +111,11 @@ def _taken_up(part: Terms, done: Terms) -> float:
 
 def _parts(request: str) -> list[Terms]:
     """Return the sentences that ask for something if there are several, or else the whole."""
+    parts = sentences(request)
+    asking = list(filter(_REQUEST.search, parts)) if len(parts) > 1 else ()
     asked = [
         found
-        for sentence in filter(_REQUEST.search, sentences(request))
+        for sentence in (asking if len(asking) > 1 else ())
         if len(found := terms(sentence) - DISCOURSE) >= _ASK * (2 - sentence.isascii())
     ]
     return asked if len(asked) > 1 else list(filter(None, [terms(request) - DISCOURSE]))
@@ -122,9 +125,11 @@ def _coherence(run: Run, support: Support) -> float | None:
     """Return the share of the answer's sentences that tie in with another, or with a source."""
     if not run.said:
         return None
+    if len(sentences(run.said)) < _FEWEST_SENTENCES:
+        return 1.0
     long = _CLAUSE * (2 - run.said.isascii())
     parts = [found for part in sentences(run.said) if len(found := terms(part) - DISCOURSE) >= long]
-    if len(parts) < 3:
+    if len(parts) < _FEWEST_SENTENCES:
         return 1.0
     seen: set[str] = set()
     shared: set[str] = set()
@@ -164,9 +169,11 @@ def _context_age(run: Run) -> float | None:
 def _context_use(run: Run, step: Step) -> float | None:
     if step.input_tokens is None:
         return None
-    window = _window((step.attributes or {}).get("context_window"))
-    if window := window or _window(run.supplied.get("context_window")):
-        return step.input_tokens / window
+    if "context_window" in run.supplied:
+        own = (step.attributes or {}).get("context_window")
+        window = _window(own) or _window(run.supplied["context_window"])
+        if window:
+            return step.input_tokens / window
     # A log with one count for several calls has put the run's total there.
     listed = step.model and run.turns[0].input_tokens is not None and _listed_window(step.model)
     return step.input_tokens / listed if listed and step.input_tokens <= listed else None

@@ -1,29 +1,27 @@
 """The work that is done once for each trace, and needs no other."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
-from itertools import chain, islice
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
 import pyarrow as pa
+import pyarrow.compute as pc
 from xxhash import xxh32_intdigest, xxh64_hexdigest
 
+from agentlab.features.flow import PLACES, places
 from agentlab.features.grounding import Support, trace_support
 from agentlab.features.questions import MENTIONS, mentions
-from agentlab.features.reading import inputs, read_runs
+from agentlab.features.reading import read_runs
 from agentlab.features.rules import RULES, SUPPORT_RULES
 from agentlab.features.run import Finding, Run
-from agentlab.features.scores import SIGNALS, intent, past_limits, score
+from agentlab.features.scores import SIGNALS, Scores, intent, past_limits, score
 from agentlab.features.sealed import Sealed, unseal
-from agentlab.features.terms import figures, identifiers, quote, terms
-from agentlab.loaders.workers import for_job, no_collection, ordered_map
+from agentlab.features.spreading import each_trace
+from agentlab.features.terms import figures, hashes, identifiers, quote, terms
 from agentlab.settings import Settings
-from agentlab.store.cache import Tables
-from agentlab.store.engine import to_table
+from agentlab.store.cache import Layers, Tables
+from agentlab.store.engine import query, to_table
 from agentlab.store.scope import Scope
-
-_Work = Callable[[pa.Table, pa.Table, pa.Table, Settings], Tables]
 
 _TEXT, _FLAG, _COUNT = pa.string(), pa.bool_(), pa.int32()
 _HASHES = pa.list_(pa.uint32())
@@ -75,9 +73,19 @@ _SCHEMAS = {
     "found": FOUND,
     "acts": ACTS,
     "mentions": MENTIONS,
+    "places": PLACES,
 }
-_PIECE = 4000  # traces
-_WORTH_WORKERS = 3  # pieces
+# A read mostly returns more than it was given; a write, a short acknowledgement.
+_USES = r"""
+    select trace_id, name, count(*) as calls, bool_or(kind = 'retrieval') as retrieves,
+        count(*) filter (status = 'ok') as answered,
+        count(*) filter (status = 'ok' and (
+            output is null or strlen(coalesce(input, '')) <= 2
+            or strlen(output) > strlen(input) + 60
+            or not regexp_matches(output, '(?i)success|\bok\b|\bdone\b|ed\b|成功|已')
+        )) as informative
+    from steps where kind = 'tool' or (kind = 'retrieval' and not in_tool) group by 1, 2
+"""
 _UNUSED_SETTINGS = (
     "encoder",
     "workers",
@@ -97,7 +105,7 @@ def examine(traces: pa.Table, steps: pa.Table, messages: pa.Table, settings: Set
     Returns
     -------
     dict
-        ``scores``, ``requests``, ``found``, ``acts`` and ``mentions``.
+        ``scores``, ``requests``, ``found``, ``acts``, ``mentions``, ``places`` and ``uses``.
         No trace's rows depend on another trace.
     """
     rows: dict[str, list[Sequence[Any]]] = {name: [] for name in _SCHEMAS}
@@ -106,16 +114,18 @@ def examine(traces: pa.Table, steps: pa.Table, messages: pa.Table, settings: Set
         support = trace_support(run)
         scores = score(run, support) | (sealed.scores if sealed else {})
         rows["scores"].append((*_about(run), *scores.values(), *_manner(run, sealed)))
-        found = [*_findings(run, support), *past_limits(run, scores)]
+        found = _findings(run, support, scores)
         found = sealed.merged(found) if sealed else found
-        rows["found"] += (found_row(run, finding) for finding in found)
+        rows["found"] += [found_row(run, finding) for finding in found]
         rows["requests"].append(_request(run))
         rows["acts"] += _acts(run)
         rows["mentions"] += mentions(run)
-    return {name: to_table(rows[name], schema) for name, schema in _SCHEMAS.items()}
+        rows["places"] += places(run)
+    tables = {name: to_table(rows[name], schema) for name, schema in _SCHEMAS.items()}
+    return tables | {"uses": query(_USES, steps=steps)}
 
 
-def examined(scope: Scope) -> dict[str, pa.Table]:
+def examined(scope: Scope) -> Layers:
     """Return :func:`examine`'s tables for the whole workspace, in no particular order."""
     return each_trace(scope, "signals", rule_settings(scope.snapshot.settings), examine)
 
@@ -126,17 +136,14 @@ def rule_settings(settings: Settings) -> dict[str, Any]:
     return {name: value for name, value in named.items() if name not in _UNUSED_SETTINGS}
 
 
-def each_trace(scope: Scope, name: str, key: object, function: _Work) -> dict[str, pa.Table]:
-    """Apply a function of whole traces to all that are new to it, on workers if they are many."""
+def with_ranks(table: pa.Table, ids: pa.ChunkedArray) -> pa.Table:
+    """Put each trace's place among sorted ids as its ``trace_id``. That is quicker to join on."""
+    return table.set_column(0, "trace_id", pc.index_in(table["trace_id"], ids))
 
-    def compute(scopes: Iterable[Scope]) -> Iterator[Tables]:
-        # Chunks are cut smaller, so that no worker idles for long at the end.
-        work = (piece for chunk in scopes for piece in chunk.pieces(_PIECE))
-        first = list(islice(work, _WORTH_WORKERS))
-        workers = for_job(scope.snapshot.settings.workers, len(first) == _WORTH_WORKERS)
-        return ordered_map(partial(_apply, function), chain(first, work), workers=workers)
 
-    return scope.whole.per_trace(name, key, compute)
+def with_ids(table: pa.Table, ids: pa.ChunkedArray) -> pa.Table:
+    """Undo :func:`with_ranks`."""
+    return table.set_column(0, "trace_id", ids.take(table["trace_id"]))
 
 
 def found_row(run: Run, finding: Finding) -> tuple[Any, ...]:
@@ -147,16 +154,13 @@ def found_row(run: Run, finding: Finding) -> tuple[Any, ...]:
     return run.trace_id, step.step_id, step.position, code, evidence, name or None, firm
 
 
-def _apply(function: _Work, piece: Scope) -> Tables:
-    with no_collection():
-        return function(*inputs(piece))
-
-
-def _findings(run: Run, support: Support) -> Iterator[Finding]:
+def _findings(run: Run, support: Support, scores: Scores) -> list[Finding]:
+    found: list[Finding] = []
     for rule in RULES:
-        yield from rule(run)
+        found += rule(run)
     for informed in SUPPORT_RULES:
-        yield from informed(run, support)
+        found += informed(run, support)
+    return [*found, *past_limits(run, scores)]
 
 
 def _about(run: Run) -> tuple[Any, ...]:
@@ -175,7 +179,7 @@ def _manner(run: Run, sealed: Sealed | None) -> tuple[Any, ...]:
     flags = (True, final.admits, final.asks, final.promises) if final else (False,) * 4
     user_turns = len({step.input for step in run.user_steps}) or 1
     # Chinese terms are overlapping pairs of characters, about two for each word.
-    pairs = sum(len(term) == 2 and term >= "\u3040" for term in run.request_terms)
+    pairs = len([term for term in run.request_terms if term >= "\u3040" and len(term) == 2])
     return *flags, user_turns, len(run.request_terms) - pairs // 2
 
 
@@ -191,12 +195,7 @@ def _acts(run: Run) -> Iterator[tuple[Any, ...]]:
         given = terms(step.input)
         result = xxh32_intdigest(step.output.encode()) if step.output else None
         yield (
-            *(run.trace_id, step.step_id, step.position, step.name or step.kind),
-            *(step.status == "ok" and not step.failed, step.empty),
-            *(hashes(given), hashes(identifiers(given)), result, quote(step.input)),
-        )
-
-
-def hashes(found: Iterable[str]) -> list[int]:
-    """Hash terms, alike in every process."""
-    return list(map(xxh32_intdigest, map(str.encode, found)))
+            run.trace_id, step.step_id, step.position, step.name or step.kind,
+            step.status == "ok" and not step.failed, step.empty,
+            hashes(given), hashes(identifiers(given)), result, quote(step.input),
+        )  # fmt: skip

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from agentlab.features.consensus import Indices, Items
+from agentlab.features.departures import departures
 from agentlab.features.flow import PART, flow_of, flows
 from agentlab.features.reading import inputs, read_runs
 from agentlab.features.roles import tool_roles
@@ -58,7 +59,7 @@ class Builder:
     Parameters
     ----------
     assessed
-        The ``signals``, ``findings`` and ``usual`` tools that the traces alone give.
+        The ``signals`` and ``findings`` that the traces alone give.
     """
 
     def __init__(self, scope: Scope, assessed: Tables) -> None:
@@ -94,7 +95,7 @@ class Builder:
         usage = "select trace_id, step_id, duration_ms, input_tokens, output_tokens from steps"
         tables = {"found": self._assessed["findings"], "usage": self._scope.query(usage)}
         steps = query(_STEPS, flow=flow, roles=self._roles, **tables).combine_chunks()
-        usual = self._assessed["usual"]
+        usual = departures(self._scope)["usual"]
         tools = query(_TOOLS, steps=steps, graphs=runs, usual=usual, roles=self._roles)
         return _assemble(runs, steps, tools, request_vectors(self._scope, runs["trace_id"]))
 

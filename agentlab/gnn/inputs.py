@@ -13,8 +13,7 @@ from torch_geometric.data import HeteroData
 
 from agentlab.features.consensus import Indices
 from agentlab.features.encoder import Vectors, unit
-from agentlab.features.roles import words
-from agentlab.features.stage import hashes
+from agentlab.features.terms import hashes, words
 from agentlab.gnn.fields import PARTS
 from agentlab.gnn.graphs import Graphs
 

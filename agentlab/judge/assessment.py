@@ -1,20 +1,21 @@
 """Everything that the traces alone say about each run, worked out once for the workspace."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from agentlab.features.codes import describe
-from agentlab.features.departures import departures
-from agentlab.features.peers import peer_tables, peers_key
+from agentlab.features.departures import departures, departures_key
+from agentlab.features.peers import peer_tables
 from agentlab.features.questions import asked_again
 from agentlab.features.roles import tool_roles
 from agentlab.features.scores import SIGNALS
-from agentlab.features.stage import FOUND, examined, rule_settings
+from agentlab.features.stage import FOUND, SCORES, examined, with_ids, with_ranks
 from agentlab.judge.checks import checks_key, run_checks
 from agentlab.judge.risk import judge_runs
 from agentlab.settings import Check
-from agentlab.store.cache import Tables
+from agentlab.store.cache import Layers, Tables
 from agentlab.store.engine import query, to_table
 from agentlab.store.scope import Scope
 
@@ -76,13 +77,14 @@ COLUMNS = (
     *("peers", "peer_group", "intent", "fingerprint", "path_hash"),
 )
 _SIGNALS = f"""
-    select trace_id, {", ".join(COLUMNS)} from (
-        select *, left(md5(coalesce(decision_path, path, '')), 16) as path_hash
-        from facts join groups using (trace_id) left join (
-            select trace_id, string_agg(name, ' > ' order by position) as path from acts group by 1
-        ) using (trace_id))
-    order by trace_id
+    select trace_id, {", ".join(COLUMNS)}
+    from (select *, left(md5(coalesce(decision_path, path)), 16) as path_hash from facts)
 """
+_READ = {
+    "scores": [n for n in SCORES.names if n not in ("said", "answer_terms", "answer_figures")],
+    "acts": ["trace_id", "position", "name", "ok"],
+    "found": FOUND.names,
+}
 
 
 def findings(scope: Scope) -> pa.Table:
@@ -94,41 +96,38 @@ def findings(scope: Scope) -> pa.Table:
     return scope.restrict(assessment(scope)["findings"]).drop_columns(["position", "verdict"])
 
 
-def assessment(scope: Scope) -> dict[str, pa.Table]:
-    """Return all traces' ``findings``, ``signals``, risk ``factors`` and ``usual`` tools."""
-
-    def compute() -> Tables:
-        tables = {**examined(scope), **peer_tables(scope), "roles": tool_roles(scope)}
-        return assess(tables, run_checks(scope), scope.snapshot.settings.checks)
-
-    return scope.snapshot.cached("assessment", assessment_key(scope), compute)
+def assessment(scope: Scope) -> Layers:
+    """Return all traces' ``findings``, ``signals`` and risk ``factors``, sorted by id."""
+    return scope.snapshot.cached("assessment", assessment_key(scope), lambda: _assess(scope.whole))
 
 
 def assessment_key(scope: Scope) -> object:
     """Return what the assessment depends on, apart from the traces."""
-    settings = scope.snapshot.settings
-    own = [settings.tool_roles, settings.checks, settings.prices]
-    return [rule_settings(settings), own, peers_key(scope), checks_key(scope)]
+    return [departures_key(scope), checks_key(scope)]
 
 
-def assess(tables: Tables, checked: Sequence[pa.Table], checks: Mapping[str, Check]) -> Tables:
-    """Do the workspace-wide stage, on the per-trace results, the peers and the roles."""
-    compared = departures(tables)
-    parts = [
-        query(_SETTLED, **tables),
-        asked_again(tables["mentions"], tables["scores"]),
-        compared["found"],
-        *checked,
-    ]
-    found = pa.concat_tables(part.select(FOUND.names).cast(FOUND) for part in parts)
-    found = query(_WEIGHED, found=found, scores=tables["scores"], meanings=meanings(found, checks))
-    facts, factors = judge_runs({**tables, "findings": found, "missed": compared["missed"]})
-    return {
+def _assess(scope: Scope) -> Tables:
+    compared, groups, seen = departures(scope), peer_tables(scope)["groups"], examined(scope)
+    ids = groups["trace_id"]
+    tables = {name: with_ranks(seen.read(name, columns), ids) for name, columns in _READ.items()}
+    tables |= {"roles": tool_roles(scope), "missed": with_ranks(compared.read("missed"), ids)}
+    turns = seen.read("scores", ["trace_id", "conversation_id", "began"])
+    others = asked_again(seen.read("mentions"), turns), compared["found"], *run_checks(scope)
+    parts = query(_SETTLED, **tables), *(with_ranks(part, ids) for part in others)
+    found = pa.concat_tables(part.cast(tables["found"].schema) for part in parts)
+    meant = meanings(found, scope.snapshot.settings.checks)
+    found = query(_WEIGHED, found=found, scores=tables["scores"], meanings=meant)
+    facts, factors = judge_runs({**tables, "findings": found})
+    paths = scope.query("select trace_id, path from traces")
+    facts = facts.append_column("path", paths["path"].take(pc.index_in(ids, paths["trace_id"])))
+    for name in ("peer_group", "fingerprint"):
+        facts = facts.append_column(name, groups[name])
+    made = {
         "findings": found.drop_columns(["blame", "doubts"]),
-        "signals": query(_SIGNALS, facts=facts, groups=tables["groups"], acts=tables["acts"]),
+        "signals": query(_SIGNALS, facts=facts),
         "factors": factors,
-        "usual": compared["usual"],
     }
+    return {name: with_ids(table, ids) for name, table in made.items()}
 
 
 def meanings(found: pa.Table, checks: Mapping[str, Check]) -> pa.Table:

@@ -17,7 +17,7 @@ from agentlab.features.codes import CHECK_PREFIX
 from agentlab.features.reading import inputs, read_runs
 from agentlab.features.rules.tools import validator, violation
 from agentlab.features.run import Finding, Run, Step, parse
-from agentlab.features.stage import FOUND, found_row
+from agentlab.features.stage import FOUND, found_row, rule_settings
 from agentlab.features.terms import quote
 from agentlab.judge.saving import read_table, remove_unused, save_function, save_table
 from agentlab.settings import Check, Settings
@@ -51,7 +51,6 @@ def add_check(
             places = {table: save_table(store, data) for table, data in tables.items()}
             given = {name: {**fields, "function": function or "", "tables": places}}
             check = msgspec.convert({"checks": given}, Settings).checks[name]
-            _key(scope, name, check)
             run_check(scope, name, check)
             store.configure({"checks": store.settings().checks | {name: check}})
         except msgspec.ValidationError as error:
@@ -73,7 +72,8 @@ def remove_check(store: Store, name: str) -> None:
 
 def checks_key(scope: Scope) -> list[object]:
     """Identify the code and the tables that the checks use now."""
-    return [_key(scope, name, check) for name, check in scope.snapshot.settings.checks.items()]
+    checks = scope.snapshot.settings.checks
+    return [[name, _key(scope, name, check)] for name, check in checks.items()]
 
 
 def run_checks(scope: Scope) -> list[pa.Table]:
@@ -85,18 +85,23 @@ def run_checks(scope: Scope) -> list[pa.Table]:
 def run_check(scope: Scope, name: str, check: Check) -> pa.Table:
     """Run one check over a whole workspace."""
     scope = Scope(scope.snapshot)  # without the views, which are made from what checks find
+    key = _key(scope, name, check)
     try:
-        tables = {
-            table: read_table(scope.snapshot.store, place) for table, place in check.tables.items()
-        }
-        chosen = scope.query(f"select trace_id from traces where {_sql(check.where)}", **tables)
-        if check.function:
-            return _by_function(scope, name, check, chosen, tables)
-        found = _by_rule(scope.among(chosen), check, tables)
+        result = scope.snapshot.cached(f"found by {name}", key, lambda: _run(scope, name, check))
     except (duckdb.ProgrammingError, duckdb.DataError, ValueError, AgentlabError) as error:
         raise _broken(name, cause_of(error)) from error
+    return result["found"]
+
+
+def _run(scope: Scope, name: str, check: Check) -> Tables:
+    tables = {key: read_table(scope.snapshot.store, place) for key, place in check.tables.items()}
+    chosen = scope.query(f"select trace_id from traces where {_sql(check.where)}", **tables)
+    if check.function:
+        return _by_function(scope, name, check, chosen, tables)
+    found = _by_rule(scope.among(chosen) if check.where else scope, check, tables)
     found = found.append_column("code", pa.repeat(CHECK_PREFIX + name, len(found)))
-    return found.append_column("firm", pa.repeat(True, len(found))).select(FOUND.names).cast(FOUND)
+    found = found.append_column("firm", pa.repeat(True, len(found)))
+    return {"found": found.select(FOUND.names).cast(FOUND)}
 
 
 def _broken(name: str, cause: object) -> AgentlabError:
@@ -151,21 +156,19 @@ def _by_arguments(scope: Scope, check: Check) -> pa.Table:
     return calls.append_column("evidence", evidence).filter(evidence.is_valid())
 
 
-def _by_function(
-    scope: Scope, name: str, check: Check, chosen: pa.Table, tables: Tables
-) -> pa.Table:
+def _by_function(scope: Scope, name: str, check: Check, chosen: pa.Table, tables: Tables) -> Tables:
     def compute(scopes: Iterable[Scope]) -> Iterator[Tables]:
         function = _load(scope, check.function)
         frames = {key: to_frame(table) for key, table in tables.items()}
         for part in scopes:
-            runs = read_runs(*inputs(part.among(part.restrict(chosen))))
+            runs = read_runs(*inputs(part.among(part.restrict(chosen)) if check.where else part))
             rows = [found_row(run, f) for run in runs for f in _call(name, function, run, frames)]
             yield {"found": to_table(rows, FOUND)}
 
-    key = [check, _key(scope, name, check)]
+    key = [_key(scope, name, check)]
     if "select" in names_in(check.where):  # which runs it picks may depend on the others
         key.append(scope.snapshot.versions["spans"].last_seq)
-    return scope.per_trace(f"check {name}", key, compute)["found"]
+    return scope.per_trace(f"check {name}", key, compute)
 
 
 def _call(
@@ -196,7 +199,10 @@ def _key(scope: Scope, name: str, check: Check) -> object:
         source = _file(scope, check.function).read_bytes() if check.function else b""
     except (OSError, ImportError, ValueError) as error:
         raise _broken(name, error) from error
-    return [hashlib.sha256(source).hexdigest(), [(f.st_size, f.st_mtime_ns) for f in files]]
+    settings, stamps = scope.snapshot.settings, [(f.st_size, f.st_mtime_ns) for f in files]
+    # A condition may read costs, and a function sees the run as the rules do.
+    given = settings.prices, rule_settings(settings)
+    return [check, hashlib.sha256(source).hexdigest(), stamps, given]
 
 
 def _file(scope: Scope, function: str) -> Path:

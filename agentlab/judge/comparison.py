@@ -5,8 +5,9 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from agentlab.errors import AgentlabError
+from agentlab.features.departures import departures
 from agentlab.features.peers import peer_tables
-from agentlab.judge.assessment import assessment, findings
+from agentlab.judge.assessment import findings
 from agentlab.judge.verdicts import signals
 from agentlab.store.engine import query
 from agentlab.store.scope import Scope
@@ -53,7 +54,7 @@ def compare_with_peers(scope: Scope, trace_id: str) -> Comparison:
     tools = query(
         "select name, share, used, runs, among, if(same, 'same', 'similar') as relation "
         "from usual order by share desc, name",
-        usual=own.restrict(assessment(scope)["usual"]),
+        usual=own.restrict(departures(scope)["usual"]),
     )
     found = query(f"from found where code[7:] in {_DEPARTURES}", found=findings(own))
     same = signals(own)["peers"][0].as_py()

@@ -54,7 +54,7 @@ _FACTS = """
             bool_or(doubts) as doubts
         from (select distinct trace_id, code, verdict, blame, doubts from findings) group by 1
     ), facts as (
-        select s.* exclude (answer_terms, answer_figures, said), m.* exclude (trace_id),
+        select s.*, m.* exclude (trace_id),
             coalesce(calls, 0) as calls, last_failed,
             handed_over, rule, coalesce(blame, 0) as blame, doubts,
             user_turns = 1 as single, peers / (peers + 1) as trust
@@ -87,7 +87,7 @@ def judge_runs(tables: Tables) -> tuple[pa.Table, pa.Table]:
     """Return each run's facts with its ``risk`` and ``rule_verdict``, and its FACTORS' values."""
     facts = query(_FACTS, **tables)
     columns = (f"coalesce(({f.sql})::double, 0) as {name}" for name, f in FACTORS.items())
-    factors = query(f"select trace_id, {', '.join(columns)} from facts order by 1", facts=facts)
+    factors = query(f"select trace_id, {', '.join(columns)} from facts", facts=facts)
     terms = {name: factors[name].to_numpy() * factor.weight for name, factor in FACTORS.items()}
     parts = np.column_stack(list(terms.values()))
     risk = np.round(1 / (1 + np.exp(-INTERCEPT - parts.sum(axis=1))), 6)

@@ -3,6 +3,7 @@
 from typing import Literal, NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from agentlab.errors import AgentlabError
 from agentlab.gnn.saving import Trained, saved
@@ -19,13 +20,15 @@ _FAILED = {
     "model": "rule_verdict = 'failure' or model_verdict is not distinct from 'failure'",
 }
 _SURE = 0.7
-_WITH_MODEL = f"""
-    select s.*, model_risk, if(rule_verdict = 'unknown', case
-        when model_risk >= {_SURE} then 'failure' when model_risk <= 1 - {_SURE} then 'success'
-    end, null) as model_verdict
-    from signals s left join learned using (trace_id)
+_VERDICTS = f"""
+    select *, if(rule_verdict = 'unknown', case
+            when model_risk >= {_SURE} then 'failure' when model_risk <= 1 - {_SURE} then 'success'
+        end, null) as model_verdict,
+        coalesce(outcome, model_verdict, rule_verdict) as verdict,
+        case when outcome is not null then 'label' when rule_verdict != 'unknown' then 'rule'
+            when model_verdict is not null then 'model' end as verdict_source
+    from given
 """
-_NO_RISKS = pa.schema([("trace_id", pa.string()), ("model_risk", pa.float64())]).empty_table()
 
 
 class Outcomes(NamedTuple):
@@ -41,16 +44,11 @@ def signals(scope: Scope) -> pa.Table:
     Only ``verdict``, ``verdict_source`` and ``model_risk`` depend on labels. A label beats a rule,
     and a rule beats the model.
     """
-    return scope.query(
-        """
-        select trace_id, coalesce(outcome, model_verdict, rule_verdict) as verdict,
-            case when outcome is not null then 'label' when rule_verdict != 'unknown' then 'rule'
-                when model_verdict is not null then 'model' end as verdict_source,
-            s.* exclude (trace_id, model_verdict)
-        from judged s join traces using (trace_id) order by trace_id
-        """,
-        judged=_judged(scope, assessment(scope)["signals"], _judging_model(scope)),
-    )
+    rules = scope.restrict(assessment(scope)["signals"])
+    judged = _judged(scope, rules, _judging_model(scope), "verdict, verdict_source, model_risk")
+    for place, name in ((1, "verdict"), (2, "verdict_source")):
+        rules = rules.add_column(place, name, judged[name])
+    return rules.append_column("model_risk", judged["model_risk"])
 
 
 def outcome_source(scope: Scope) -> Source:
@@ -71,13 +69,12 @@ def outcomes(scope: Scope, source: Source | None = None) -> Outcomes:
     source = source or outcome_source(scope)
     if source not in _FAILED:
         raise AgentlabError(f"source cannot be {source!r}; use 'label', 'rule' or 'model'.")
-    judged = assessment(scope)["signals"].select(["trace_id", "peer_group", "rule_verdict"])
-    table = scope.query(
-        f"select trace_id, weight, peer_group, {_FAILED[source]} as failed "
-        "from traces join judged using (trace_id) order by trace_id",
-        judged=_judged(scope, judged, _judging_model(scope) if source == "model" else None),
-    )
-    return Outcomes(table, source)
+    columns = ["trace_id", "peer_group", "rule_verdict"]
+    rules = scope.restrict(assessment(scope).read("signals", columns))
+    model = _judging_model(scope) if source == "model" else None
+    judged = _judged(scope, rules, model, f"weight, {_FAILED[source]} as failed")
+    table = rules.select(columns[:2]).add_column(1, "weight", judged["weight"])
+    return Outcomes(table.append_column("failed", judged["failed"]), source)
 
 
 def _judging_model(scope: Scope) -> Trained | None:
@@ -86,10 +83,16 @@ def _judging_model(scope: Scope) -> Trained | None:
     return trusted(scope) if model and model.about.card.target == "outcomes" else None
 
 
-def _judged(scope: Scope, judged: pa.Table, model: Trained | None) -> pa.Table:
-    learned = predictions(scope, model).select(["trace_id", "risk"]) if model else _NO_RISKS
-    return query(
-        _WITH_MODEL,
-        signals=scope.restrict(judged),
-        learned=learned.rename_columns(_NO_RISKS.column_names),
+def _judged(scope: Scope, rules: pa.Table, model: Trained | None, columns: str) -> pa.Table:
+    """Select from each run's label and verdicts, in the rules' order, so that nothing is sorted."""
+
+    def aligned(table: pa.Table, *names: str) -> pa.Table:
+        return table.select(names).take(pc.index_in(rules["trace_id"], table["trace_id"]))
+
+    given = aligned(
+        scope.query("select trace_id, weight, outcome from traces"), "weight", "outcome"
     )
+    risk = aligned(predictions(scope, model), "risk")[0] if model else pa.nulls(len(rules))
+    given = given.append_column("model_risk", risk.cast(pa.float64()))
+    given = given.append_column("rule_verdict", rules["rule_verdict"])
+    return query(f"select {columns} from ({_VERDICTS})", given=given)

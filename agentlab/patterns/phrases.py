@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import takewhile
 
-from agentlab.features.roles import NOUN_VERBS, READ_VERBS, WRITE_VERBS, words
+from agentlab.features.roles import NOUN_VERBS, READ_VERBS, WRITE_VERBS
+from agentlab.features.terms import words
 
 _UNCOUNTABLE = frozenset(
     "money info information data mail content text code stock weather history feedback "  # noqa: SIM905

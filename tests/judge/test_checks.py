@@ -84,7 +84,7 @@ def test_a_notebook_function_is_saved_with_what_it_uses_and_runs_in_another_proc
     shop.add_check("mine", too_much)
     shop.signals()  # so that the other process needs no encoder
     for folder in shop.path.glob("cache/*/*"):
-        if folder.name in ("assessment", "check mine"):
+        if folder.name in ("assessment", "check mine", "found by mine"):
             folder.rename(folder.with_name(f"old {folder.name}"))
     code = f"import agentlab; print(agentlab.Workspace({str(shop.path)!r}).findings().to_csv())"
     printed = subprocess.check_output([sys.executable, "-c", code], text=True)

@@ -6,7 +6,7 @@ from traces import llm, otlp, run, span
 
 import agentlab as al
 from agentlab import judge, simulate
-from agentlab.features import stage
+from agentlab.features import spreading, stage
 
 ASK = "Please refund order SO-10001"
 ORDER = ("get_order", {"order_id": "SO-10001"}, '{"order_id": "SO-10001", "total": 40.25}')
@@ -88,7 +88,7 @@ def test_day_by_day_with_another_key_agrees_and_examines_only_new_traces(
 
 
 def test_workers_give_the_same_results(shop, tiny_encoder, monkeypatch):
-    monkeypatch.setattr(stage, "_PIECE", 300)
+    monkeypatch.setattr(spreading, "_PIECE", 2000)
     assert al.load(shop[2], encoder=tiny_encoder, workers=2).signals().equals(shop[0].signals())
 
 

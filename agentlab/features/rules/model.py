@@ -5,9 +5,8 @@ import re
 from collections.abc import Iterator
 
 from agentlab.features import lexicon
-from agentlab.features.roles import words
 from agentlab.features.run import Finding, Run, Step, parse
-from agentlab.features.terms import quote
+from agentlab.features.terms import quote, words
 
 _STEP_LIMIT = re.compile(lexicon.STEP_LIMIT, re.IGNORECASE)
 _CLOSING = re.compile(

@@ -1,7 +1,6 @@
 """What went wrong in a call to a tool or a retriever."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
@@ -9,9 +8,8 @@ from typing import Any
 import jsonschema_rs
 
 from agentlab.features import lexicon
-from agentlab.features.roles import words
 from agentlab.features.run import Finding, Run, Step, parse
-from agentlab.features.terms import Terms, identifiers, overlap, quote, terms
+from agentlab.features.terms import Terms, identifiers, overlap, quote, terms, words
 
 _PLACEHOLDER = re.compile(lexicon.PLACEHOLDER, re.IGNORECASE)
 _KEY_FIELD = re.compile(r"(?i:(?:^|_)(?:ids?|number|no|recipients?|to|account|email))$|[a-z]Id$")
@@ -45,7 +43,7 @@ def wrong_record(run: Run) -> Iterator[Finding]:
         if type(call.arguments) is not dict or not call.output or call.output[0] != "{":
             continue
         for key, value in call.arguments.items():
-            if type(value) is str and key[-2:] in ("id", "Id") and value not in call.output:
+            if key.endswith(("id", "Id")) and type(value) is str and value not in call.output:
                 result = parse(call.output)
                 got = result.get(key) if type(result) is dict else None
                 if type(got) is str and identifiers(terms(value)) and not terms(value) & terms(got):
@@ -55,25 +53,32 @@ def wrong_record(run: Run) -> Iterator[Finding]:
 
 def bad_arguments(run: Run) -> Iterator[Finding]:
     """Check arguments against the tool's own schema, and look for placeholders."""
-    offered = [_validators(sent.text) for sent in run.sent if sent.role == "tools"]
+    offered: dict[str | None, Any] = {}
+    for definitions in reversed([sent.text for sent in run.sent if sent.role == "tools"]):
+        offered |= _validators(definitions)
     for call in run.calls:
         given = call.arguments
         if type(given) is not dict:
             continue
-        known = next((tools[call.name] for tools in offered if call.name in tools), None)
+        known = offered.get(call.name)
         excused = not given and call.name in run.settings.allow_empty_arguments
         if known and not excused and (fault := violation(known, given)):
             yield Finding(call, "tool.bad_arguments", f"{call.name}: {fault}")
         for key, value in given.items():
             value = value[0] if type(value) is list and value else value
-            if type(value) is str and _is_placeholder(run, key, value):
+            if (
+                type(value) is str
+                and _PLACEHOLDER.fullmatch(value[:41])
+                and _stands_in(run, key, value)
+            ):
                 evidence = f"{call.name} was called with {key} = {quote(value)}"
                 done = call.status == "ok" and not call.failed
                 yield Finding(call, "tool.placeholder_argument", evidence, done)
 
 
-def _is_placeholder(run: Run, key: str, value: str) -> bool:
-    if len(value) > 40 or not _PLACEHOLDER.fullmatch(value) or not _KEY_FIELD.search(key):
+def _stands_in(run: Run, key: str, value: str) -> bool:
+    """Say whether a value that looks like a placeholder is one."""
+    if len(value) > 40 or not _KEY_FIELD.search(key):
         return False
     if "@" not in value:
         return True
@@ -113,13 +118,14 @@ def loops(run: Run) -> Iterator[Finding]:
     """Find the same call with the same result, or the same reply, again and again."""
     limit = run.settings.max_retries + 1
     for steps in (run.calls, run.replies):
-        if len(steps) < limit:
+        if len(steps) < limit or len({step.output for step in steps}) > len(steps) - limit + 1:
             continue
-        seen: Counter[object] = Counter()
+        seen: dict[object, int] = {}
         for step in steps:
             if step.failed or not step.output:
                 continue
-            seen[key := (step.name, step.kind != "llm" and step.input, step.output)] += 1
+            key = step.name, step.kind != "llm" and step.input, step.output
+            seen[key] = seen.get(key, 0) + 1
             if seen[key] == limit:
                 what = (
                     quote(step.output) if step.kind == "llm" else f"{step.name} {quote(step.input)}"
@@ -150,7 +156,8 @@ def source_terms(search: Step) -> Terms:
 
 def retrievals(run: Run) -> Iterator[Finding]:
     """Find searches that were irrelevant or repeated, and relevant ones that went unused."""
-    made = run.searches
+    if not (made := run.searches):
+        return
     for before, search in zip([None, *made], made, strict=False):
         if is_irrelevant(run, search):
             score = best_score(search)
@@ -162,7 +169,7 @@ def retrievals(run: Run) -> Iterator[Finding]:
         ):
             evidence = f"Searched for {quote(search.input)} after {quote(before.input)}"
             yield Finding(search, "retrieval.repeated", evidence)
-    if made and run.final and not (run.final.admits or is_irrelevant(run, made[-1])):
+    if run.final and not (run.final.admits or is_irrelevant(run, made[-1])):
         offered = frozenset().union(*map(source_terms, made))
         if (
             offered

@@ -19,7 +19,7 @@ _OWNER = re.compile(
 )
 # Where a name or an address ends is a guess, so one value may have two pseudonyms.
 _FREE_FORM = re.compile("@(?:name|address|dob|private)_")
-_SHAPE = str.maketrans("0123456789abcdefghijklmnopqrstuvwxyz", "9" * 10 + "a" * 26)
+_PART = re.compile("[a-z0-9]+")
 
 
 def unsupported_claims(run: Run, support: Support) -> Iterator[Finding]:
@@ -55,8 +55,8 @@ def unsourced_arguments(run: Run, support: Support) -> Iterator[Finding]:
         return
     for call, new in support.calls:
         given = call.arguments.values() if type(call.arguments) is dict else ()
-        values = (item for value in given for item in (value if type(value) is list else [value]))
-        bare = " ".join(v for v in values if type(v) is str and " " not in v and len(v) < 80)
+        values = [item for value in given for item in (value if type(value) is list else [value])]
+        bare = " ".join([v for v in values if type(v) is str and " " not in v and len(v) < 80])
         if made_up := {
             term for term in terms(bare).intersection(new) if not _FREE_FORM.match(term)
         }:
@@ -119,12 +119,13 @@ def other_users(run: Run, _: Support) -> Iterator[Finding]:
 
 def _alike(one: str, other: str) -> bool:
     """Ids of different forms come from different systems, and may name the same person."""
-    first, second = (re.sub(r"[a9]+", "9", text.lower().translate(_SHAPE)) for text in (one, other))
-    return first == second and one.isdigit() == other.isdigit()
+    return (
+        _PART.split(one.lower()) == _PART.split(other.lower()) and one.isdigit() == other.isdigit()
+    )
 
 
 def _passed_on(run: Run, call: Step) -> Terms:
-    later = (terms(step.output) for step in run.calls if step.position >= call.position)
+    later = [terms(step.output) for step in run.calls if step.position >= call.position]
     leaked = terms(run.said).intersection(frozenset().union(*later)) - run.request_terms
     # A rating in someone's review is meant to be read. A figure that fills a gap is not.
     fills_gap = any(step.failed for step in run.calls)

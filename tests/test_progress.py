@@ -1,7 +1,10 @@
+import os
+import signal
 import sys
 import threading
 
 import pytest
+from traces import run
 
 from agentlab import progress as module
 from agentlab.progress import progress
@@ -58,3 +61,16 @@ def test_a_log_gets_nothing(monkeypatch):
     with progress("Loading", 2) as bar:
         bar.update()
     assert bar.n == 1
+
+
+def test_ctrl_c_stops_a_query_and_the_workspace_goes_on(ws):
+    ws.load([run()])
+    assert len(ws) == 1
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            ws.sql("select count(*) from range(10_000_000_000_000)")
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert ws.sql("select count(*) as n from traces").n[0] == 1

@@ -2,11 +2,13 @@
 
 import gc
 import os
+import signal
+import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Executor, Future
 from contextlib import contextmanager
 from functools import partial
 from typing import TypeVar
@@ -59,6 +61,7 @@ def ordered_map(
         workers, initializer=_follow_parent, initargs=(os.getpid(),), env=_ONE_THREAD
     )
     try:
+        _start(local)
         yield from _in_order(partial(local.submit, function), items, workers)
     except loky.process_executor.TerminatedWorkerError as error:
         raise AgentlabError(
@@ -67,7 +70,18 @@ def ordered_map(
         ) from error
     finally:
         # Killing the workers instead races with loky's own thread, which then prints a traceback.
-        local.shutdown()
+        # After an interruption they finish their items unwatched.
+        local.shutdown(wait=not isinstance(sys.exception(), KeyboardInterrupt))
+
+
+def _start(pool: Executor) -> None:
+    """Start workers that are deaf to Ctrl-C, at which each would print a traceback."""
+    if threading.current_thread() is threading.main_thread():
+        before = signal.signal(signal.SIGINT, signal.SIG_IGN)
+        try:
+            pool.submit(int)
+        finally:
+            signal.signal(signal.SIGINT, before)
 
 
 def for_job(workers: int | str, large: bool) -> int | str:

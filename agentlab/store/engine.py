@@ -3,6 +3,7 @@
 import glob
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
@@ -36,12 +37,29 @@ def _scratch() -> duckdb.DuckDBPyConnection:
     return connect()
 
 
+def fetch(cursor: duckdb.DuckDBPyConnection, sql: str) -> pa.Table:
+    """Run SQL on a thread of its own. Here, DuckDB would often miss a Ctrl-C."""
+
+    def run() -> pa.Table:
+        result = cursor.sql(sql)
+        return pa.table({}) if result is None else result.to_arrow_table()
+
+    with ThreadPoolExecutor(1) as thread:
+        running = thread.submit(run)
+        try:
+            return running.result()
+        finally:
+            while not running.done():
+                cursor.interrupt()
+                wait([running], 0.05)
+
+
 def query(sql: str, /, **tables: Any) -> pa.Table:
     """Run SQL over Arrow tables or DataFrames, each under its keyword."""
     with _scratch().cursor() as cursor:
         for name, table in tables.items():
             cursor.register(name, table)
-        return cursor.sql(sql).to_arrow_table()
+        return fetch(cursor, sql)
 
 
 def to_table(rows: Sequence[Sequence[Any]], schema: pa.Schema) -> pa.Table:

@@ -9,7 +9,7 @@ from agentlab import schema
 from agentlab.loaders.redaction import PSEUDONYM
 from agentlab.store.assembly import LAYOUT
 from agentlab.store.delta import ALL_ROWS
-from agentlab.store.engine import literal
+from agentlab.store.engine import fetch, literal
 from agentlab.store.snapshot import Chunk, Snapshot
 
 _STEP_COLUMNS = ", ".join(
@@ -72,8 +72,7 @@ class Session:
         for name, table in tables.items():
             self._cursor.register(name, table)
         try:
-            result = self._cursor.sql(sql)
-            return pa.table({}) if result is None else result.to_arrow_table()
+            return fetch(self._cursor, sql)
         finally:
             for name in tables:
                 self._cursor.unregister(name)

@@ -19,6 +19,7 @@ from agentlab.schema import MESSAGES
 from agentlab.store.assembly import assemble
 from agentlab.store.cache import REDONE, Cache, Layers, Tables, fingerprint
 from agentlab.store.delta import ALL_ROWS
+from agentlab.store.engine import fetch
 from agentlab.store.files import read_rows
 from agentlab.store.folder import Store
 
@@ -73,7 +74,7 @@ class Snapshot:
                     self.attach(cursor, name, span)
             for name, table in tables.items():
                 cursor.register(name, table)
-            return cursor.sql(sql).to_arrow_table()
+            return fetch(cursor, sql)
 
     def cached(
         self, name: str, key: object, compute: Callable[[], Tables], mapped: bool = False

@@ -1,6 +1,5 @@
 """One line that says what a slow call is doing. It shows only when a person is waiting."""
 
-import shutil
 import sys
 import threading
 import time
@@ -12,14 +11,11 @@ _DELAY, _REFRESH = 2.0, 0.25  # seconds
 
 
 class Bar:
-    """How far some work has come. The options are those of ``tqdm.format_meter``."""
+    """How far some work has come. With no unit, only its share shows."""
 
-    def __init__(self, what: str, total: float | None, unit: str, **options: Any) -> None:
+    def __init__(self, what: str, total: float | None, unit: str) -> None:
         self.n: float = 0
-        self._began = time.monotonic()
-        self._options = {"prefix": what, "total": total, "unit": unit, **options}
-        if not total:
-            self._options["bar_format"] = "{desc}... {elapsed}" + ", {n_fmt}{unit}" * bool(unit)
+        self._what, self._total, self._unit, self._began = what, total, unit, time.monotonic()
 
     def update(self, more: float = 1) -> None:
         """Count more of it as done."""
@@ -28,9 +24,16 @@ class Bar:
     def __str__(self) -> str:
         from tqdm import tqdm
 
-        width = min(100, shutil.get_terminal_size().columns - 1)
-        options = {"ncols": width, "unit_scale": self.n >= 10_000, **self._options}
-        return tqdm.format_meter(self.n, elapsed=time.monotonic() - self._began, **options)
+        shape = "{l_bar}{bar:16}| {elapsed}" if self._total else "{desc}... {elapsed}"
+        return tqdm.format_meter(
+            self.n,
+            self._total,
+            time.monotonic() - self._began,
+            prefix=self._what,
+            unit=self._unit,
+            unit_scale=self.n >= 10_000,
+            bar_format=shape + ", {n_fmt}{unit}" * bool(self._unit),
+        )
 
 
 #: The main thread's open bars, of which the last is shown.
@@ -38,11 +41,9 @@ _bars: list[Bar] = []
 
 
 @contextmanager
-def progress(
-    what: str = "Working", total: float | None = None, unit: str = "", **options: Any
-) -> Iterator[Bar]:
+def progress(what: str = "Working", total: float | None = None, unit: str = "") -> Iterator[Bar]:
     """Count some work. The line shows once the outermost work has taken two seconds."""
-    bar = Bar(what, total, unit, **options)
+    bar = Bar(what, total, unit)
     with ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():
             if not _bars and (draw := _screen()):

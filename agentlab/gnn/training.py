@@ -74,7 +74,7 @@ def train(
         late.append(time.monotonic() + needed > began + share * budget)
         return not late[-1]
 
-    counted = progress("Training", 1, bar_format="{l_bar}{bar}| {elapsed}")
+    counted = progress("Training", 1)
     with counted as bar, device() as where, torch.random.fork_rng():
         torch.manual_seed(seed)
         scales = Scales.fit(graphs.take(plain))

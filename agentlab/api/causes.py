@@ -67,6 +67,8 @@ class Causes(Answer[Investigation]):
         --------
         >>> ws.root_cause("failure_rate").select(0).diagnose()
         """
+        if self.empty:
+            raise AgentlabError(f"There is no slice to select. {self.summary}")
         cause, _ = self._result.causes[self._position(row)]
         title = in_words(cause.runs.named(cause.terms))
         return self._selection(lambda scope: ids_of(scope, cause.runs), title)

@@ -1,6 +1,6 @@
 """A few runs to read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,7 @@ class Example:
     query: str | None
     answer: str | None
     path: str
-    steps: list[dict[str, Any]]
+    steps: list[dict[str, Any]] = field(repr=False)
 
 
 def risky_runs(scope: Scope) -> pa.Table:

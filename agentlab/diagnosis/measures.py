@@ -108,7 +108,8 @@ def metric_named(name: str) -> Metric:
         if name in CODES or name.startswith(CHECK_PREFIX):
             has = f"coalesce(list_contains(codes, {literal(name)}), false)"
             return Metric(name, f'Share of runs with "{describe(name).title}"', has, "share")
-    near = difflib.get_close_matches(str(name), [*METRICS, *CODES], n=1)
+    near = [each for each in METRICS if each == f"{str(name).removesuffix('s')}_rate"]
+    near += difflib.get_close_matches(str(name), [*METRICS, *CODES], n=1)
     choices = near[0] if near else f"{', '.join(METRICS)} or a finding's code"
     raise AgentlabError(f"metric cannot be {name!r}; use {choices}.")
 

@@ -70,10 +70,9 @@ class Investigation:
         if self.status == "no_times":
             return "These runs have no times, so no start can be found; give a baseline."
         if self.status == "too_few":
-            return (
-                f"{self.title} is known for too few runs to tell whether it changed: "
-                f"{len(before):,} in the baseline and {len(after):,} besides."
-            )
+            counts = f"{len(before):,} in the baseline and {len(after):,} besides"
+            counts = counts if len(before) else f"{len(after):,} runs, with no past to go by"
+            return f"{self.title} is known for too few runs to tell whether it changed: {counts}."
         if not self.causes:
             past = f"{show(before.mean())} in {len(before):,} runs, then " * bool(len(before))
             return (

@@ -130,7 +130,7 @@ class Runs:
     def mean(self, rows: Indices | Mask | slice = slice(None)) -> float:
         """Return the metric of some rows, or NaN if there are none."""
         weight = self.weight[rows]
-        return dot(self.value[rows], weight) / weight.sum() if len(weight) else np.nan
+        return dot(self.value[rows], weight) / float(weight.sum()) if len(weight) else np.nan
 
     def _arrays(self) -> list[Any]:
         own = (self.seq, self.time, self.weight, self.conversation, self.request, self.value)

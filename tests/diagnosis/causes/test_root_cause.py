@@ -115,6 +115,10 @@ def test_bad_arguments(struck):
     ws = struck[0]
     with pytest.raises(al.AgentlabError, match="use failure_rate"):
         ws.root_cause("failure rate")
+    with pytest.raises(al.AgentlabError, match="use error_rate"):
+        ws.root_cause("errors")
+    with pytest.raises(al.AgentlabError, match=r"no slice to select.*no detectable change"):
+        ws.root_cause("latency").select(0)
     with pytest.raises(al.AgentlabError, match="selection of this workspace"):
         ws.root_cause(baseline=al.load([run()]))
     with pytest.raises(al.AgentlabError, match="from 0 to 0"):

@@ -17,6 +17,7 @@ import agentlab as al
 from agentlab import simulate
 from agentlab.diagnosis.compare import USUAL, Side, common_source, compare_sides, gather
 from agentlab.diagnosis.measures import METRICS
+from agentlab.patterns.saved import workspace_patterns
 
 USED = [METRICS[name] for name in USUAL]
 
@@ -28,7 +29,7 @@ class Trials:
     """
 
     def __init__(self, ws):
-        self.all = ws._ask(lambda scope: gather(scope, USED, common_source(scope)))
+        self.all = ws._ask(lambda s: gather(s, USED, common_source(s), workspace_patterns(s)))
 
     def run(self, a, b):
         sides = [

@@ -12,10 +12,11 @@ from scipy import special
 
 from agentlab import judge
 from agentlab.diagnosis.estimates import Design, Estimate, Runs
-from agentlab.diagnosis.measures import METRICS, Metric, values_of
+from agentlab.diagnosis.measures import METRICS, Metric, measured, select
 from agentlab.judge.assessment import meanings
 from agentlab.judge.verdicts import Source, outcome_source
 from agentlab.loaders.redaction import PSEUDONYM
+from agentlab.patterns.model import Fit
 from agentlab.patterns.saved import workspace_patterns
 from agentlab.store.engine import literal, query
 from agentlab.store.frames import to_frame
@@ -38,6 +39,10 @@ _MOST_SCENARIOS = 40
 _MOST_REQUESTS = 200
 _COLUMNS = ("kind", "name", "title", "unit", "worse", *Estimate._fields)
 
+_RUNS = f"""
+    trace_id, weight, start_time, version, scenario, failed::double as failed, signals.peer_group,
+    first_seq as nth, hash(coalesce(conversation_id, trace_id)) as conversation,
+    hash(coalesce(regexp_replace(request, {literal(PSEUDONYM)}, '', 'g'), trace_id)) as words"""
 # Peers are the same request, unless both sides have each of their wordings, which pair better.
 # Between workspaces, peers join if some run of each side has the same words.
 _JOINED = """
@@ -48,7 +53,7 @@ _JOINED = """
 """
 _ABOUT = """select min(start_time) as first, max(start_time) as last,
     if(min(version) = max(version) and count(version) = count(*), min(version), null) as version
-    from traces"""
+    from runs"""
 _WITHIN = "hash(peer_group, if(bool_and(twice) over (partition by peer_group), words, 0))"
 _ACROSS = """coalesce(min(words) filter (twice) over (partition by ours, peer_group),
     hash(2 * peer_group + ours::int))"""
@@ -98,35 +103,27 @@ def compare(
     ours: Scope, baseline: Scope, metrics: Sequence[Metric], paired: bool | None = None
 ) -> Comparison:
     """Compare two scopes, which may be of different workspaces."""
-    scopes, source = (ours, baseline), common_source(ours, baseline)
     together = ours.snapshot.store.path == baseline.snapshot.store.path
-    a, b = (gather(scope, metrics, source, together) for scope in scopes)
+    scopes = ours, ours.beside(baseline.filter) if together else baseline
+    source, fit = common_source(*scopes), workspace_patterns(ours) if together else None
+    a, b = (gather(scope, metrics, source, fit) for scope in scopes)
     table, runs, paired = compare_sides(a, b, metrics, paired, together)
     return Comparison(
         table=table,
         requests=_requests(ours, runs if paired else runs.slice(0, 0)),
         source=source,
         sizes=(len(a.runs), len(b.runs)),
-        sides=[scope.query(_ABOUT).to_pylist()[0] for scope in scopes],
+        sides=[query(_ABOUT, runs=side.runs).to_pylist()[0] for side in (a, b)],
         paired=len(runs["request"].unique()) if paired else 0,
         left_out=len(a.runs) + len(b.runs) - len(runs),
     )
 
 
-def gather(scope: Scope, metrics: Sequence[Metric], source: Source, patterns: bool = True) -> Side:
+def gather(scope: Scope, metrics: Sequence[Metric], source: Source, fit: Fit | None) -> Side:
     """Fetch all that is compared of a scope's runs."""
-    runs = scope.query(
-        f"""
-        select measured.*, scenario, failed::double as failed, peer_group, first_seq as nth,
-            hash(coalesce(conversation_id, trace_id)) as conversation,
-            hash(coalesce(regexp_replace(request, {literal(PSEUDONYM)}, '', 'g'), trace_id)) words
-        from located join outcomes using (trace_id) join measured using (trace_id)
-        """,
-        outcomes=judge.outcomes(scope, source).table,
-        measured=values_of(scope, metrics, source),
-    )
     findings = _findings(scope)
-    return Side(runs, findings, _patterns(scope) if patterns else findings.slice(0, 0))
+    runs = select(scope, _RUNS + measured(metrics), source)
+    return Side(runs, findings, _patterns(scope, fit) if fit else findings.slice(0, 0))
 
 
 def compare_sides(
@@ -209,8 +206,7 @@ def _findings(scope: Scope) -> pa.Table:
     )
 
 
-def _patterns(scope: Scope) -> pa.Table:
-    fit = workspace_patterns(scope)
+def _patterns(scope: Scope, fit: Fit) -> pa.Table:
     return query(
         "select trace_id, pattern_id as name, named.name as title "
         "from members join named using (pattern_id)",
@@ -220,22 +216,20 @@ def _patterns(scope: Scope) -> pa.Table:
 
 
 def _shares(design: Design, runs: pa.Table, kind: str, a: pa.Table, b: pa.Table) -> Iterator[Any]:
-    """Compare the share of runs that have each ``name`` in the sides' tables."""
+    """Compare the share of runs that have each ``name`` in the sides' tables. Ours come first."""
+    sides = runs["trace_id"].filter(runs["ours"]), runs["trace_id"].filter(pc.invert(runs["ours"]))
+    rows = [pc.index_in(had["trace_id"], ids) for had, ids in zip((a, b), sides, strict=True)]
     groups = query(
-        """
-        select name, min(title) as title, list(distinct row) as rows
-        from (select true as ours, * from a union all select false, * from b)
-        join runs using (ours, trace_id) group by 1 order by 1
-        """,
-        a=a,
-        b=b,
-        runs=runs.select(["ours", "trace_id"]).append_column("row", pa.arange(0, len(runs))),
+        "select name, min(title) as title, list(row) as rows from (from a union all from b) "
+        "where row is not null group by 1 order by 1",
+        a=a.append_column("row", rows[0].cast(pa.int64())),
+        b=b.append_column("row", pc.add(rows[1].cast(pa.int64()), len(sides[0]))),
     )
-    for name, title, rows in zip(*groups.columns, strict=True):
+    for name, title, own in zip(*groups.columns, strict=True):
         has = np.zeros(len(runs))
-        has[rows.values.to_numpy()] = 1
+        has[own.values.to_numpy()] = 1
         found = design.mean(has, binary=True)
-        found = found if len(rows) >= _RAREST else found._replace(error=np.nan)
+        found = found if has.sum() >= _RAREST else found._replace(error=np.nan)
         yield kind, name.as_py(), title.as_py(), "share", int(kind == "finding"), *found
 
 

@@ -14,7 +14,7 @@ from agentlab.diagnosis.breakdown import by_action, by_period, period_unit, rate
 from agentlab.diagnosis.causes.dimensions import encoded
 from agentlab.diagnosis.contrast import beyond_timing, contrast
 from agentlab.diagnosis.departures import Departures
-from agentlab.diagnosis.examples import Example, risky_runs, to_review, typical_runs
+from agentlab.diagnosis.examples import Example, risky_runs, runs_to_read
 from agentlab.diagnosis.facts import DESCRIBED, Facts, facts_of, pattern_facts
 from agentlab.diagnosis.fixes import Fix, rank_fixes
 from agentlab.diagnosis.paths import quality_decay, step_quality
@@ -28,6 +28,7 @@ from agentlab.store.scope import Scope
 _FEWEST_HEALTHY = 3
 _MOST_AFFECTED = 4
 _ATTRIBUTING = Lock()  # attribution changes torch's number of threads
+_NONE_UNPRICED = pa.schema([("trace_id", pa.string()), ("model", pa.string())]).empty_table()
 _RUNS = f"""
     select {", ".join(DESCRIBED)}, first_seq, weight, start_time, duration_ms, cost, input_tokens,
         steps, errors, user_id, outcome is not null as labelled
@@ -115,14 +116,15 @@ class Diagnoser:
             self._facts = Facts.joined(self._facts, pattern_facts(workspace_patterns(scope), runs))
         self._everyone = judge.Outcomes(runs.drop_columns(list(DESCRIBED[1:])), source)
         own = scope.restrict(self._everyone.table)
-        self._steps, self._risky = step_quality(scope, own), risky_runs(scope)
+        self._steps, self._risky = step_quality(scope), risky_runs(scope)
         self._departures, self._unpriced = Departures(scope, self._everyone), _unpriced(scope, own)
         self._overall, self._model = rate_of(runs), model_status(scope)
 
     def diagnose(self, scope: Scope, explain: bool = True) -> Diagnosis:
         """Diagnose the whole scope, or a part of it. To ``explain`` a model takes seconds."""
         everyone = self._everyone.table
-        inside = np.asarray(pc.is_in(everyone["first_seq"], pa.array(scope.numbers())))
+        numbers = pa.array(scope.numbers())
+        inside = np.asarray(pc.is_in(everyone["first_seq"], numbers))
         runs, facts = everyone.filter(inside), self._facts.among(inside)
         gaps = wider = beyond_timing(facts, runs, contrast(facts, runs))
         totals, failed = rate_of(runs), runs.filter(runs["failed"])
@@ -131,7 +133,7 @@ class Diagnoser:
             wider = contrast(self._facts.among(both), everyone.filter(both))
             wider = wider[wider.kind != "pattern"]
         compared, departed = self._departures.of(failed["trace_id"])
-        examples = typical_runs(scope, runs)
+        examples, to_review = runs_to_read(scope, runs, scope.restrict(self._risky))
         with _ATTRIBUTING:
             reasons = reliance(scope, failed) if explain else []
         unpriced = sorted(scope.restrict(self._unpriced)["model"].unique().to_pylist())
@@ -144,16 +146,16 @@ class Diagnoser:
             actions=by_action(scope, runs, facts),
             timeline=by_period(runs, period_unit(everyone)),
             affected=_affected(facts, gaps, runs),
-            findings=to_frame(judge.finding_summary(scope)),
+            findings=to_frame(judge.finding_summary(scope, self._everyone.source)),
             contrast=wider.reset_index(drop=True),
             contrasted_with="these" if wider is gaps else "workspace",
-            decay=quality_decay(self._steps.filter(inside[self._steps["row"].to_numpy()])),
+            decay=quality_decay(self._steps.filter(pc.is_in(self._steps["first_seq"], numbers))),
             compared=compared,
             departures=departed,
             fixes=rank_fixes(scope, self._everyone, runs, facts, gaps, self._departures),
             failed_examples=[run for run in examples if run.failed],
             healthy_examples=[run for run in examples if not run.failed],
-            to_review=to_review(scope, scope.restrict(self._risky)),
+            to_review=to_review,
         )
 
 
@@ -170,10 +172,8 @@ def model_status(scope: Scope) -> dict[str, Any] | None:
 def _unpriced(scope: Scope, runs: pa.Table) -> pa.Table:
     """List the models without a price in each run, which only its steps tell."""
     wanted = runs.filter(pc.field("cost").is_null() & pc.field("input_tokens").is_valid())
-    return scope.among(wanted).query(
-        "select distinct trace_id, model from steps "
-        "where cost is null and input_tokens > 0 and model is not null"
-    )
+    sql = "select distinct trace_id, model from steps where cost is null and input_tokens > 0"
+    return scope.among(wanted).query(sql).drop_null() if wanted else _NONE_UNPRICED
 
 
 def _affected(facts: Facts, gaps: pd.DataFrame, runs: pa.Table) -> pd.DataFrame:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from agentlab import judge
 from agentlab.diagnosis.causes.runs import Mask
@@ -14,6 +15,25 @@ from agentlab.store.frames import to_frame
 from agentlab.store.scope import Scope
 
 _RISKY = 0.5
+_RISKIEST = """
+    select *, count(*) over (partition by risk_reason) as runs from risky
+    qualify row_number() over (partition by risk_reason order by risk desc, trace_id) = 1
+    order by risk desc, trace_id limit 5
+"""
+_SAID = "select trace_id, query, answer, path from traces"
+_STEPS = """
+    with noted as (
+        select trace_id, step_id, list((code, evidence)::struct(code text, evidence text)
+            order by code, evidence) as findings
+        from found group by all)
+    select trace_id, kind, name, status, input, coalesce(error, output) as output,
+        coalesce(findings, []) as findings
+    from steps left join noted using (trace_id, step_id)
+    where noted.findings is not null or (status = 'error' and not inherited)
+        or kind in ('user', 'tool') or (not in_tool and kind = 'retrieval')
+        or (not in_tool and kind = 'llm' and output is not null)
+    order by position
+"""
 
 
 @dataclass(frozen=True)
@@ -37,27 +57,8 @@ def risky_runs(scope: Scope) -> pa.Table:
     )
 
 
-def to_review(scope: Scope, risky: pa.Table) -> pd.DataFrame:
-    """Pick the riskiest of :func:`risky_runs` for each ``risk_reason``."""
-    picked = query(
-        """
-        select *, count(*) over (partition by risk_reason) as runs from risky
-        qualify row_number() over (partition by risk_reason order by risk desc, trace_id) = 1
-        order by risk desc, trace_id limit 5
-        """,
-        risky=risky,
-    )
-    return to_frame(
-        scope.among(picked).query(
-            "select trace_id, risk, risk_reason, query, answer, runs "
-            "from picked join traces using (trace_id) order by risk desc, trace_id",
-            picked=picked,
-        )
-    )
-
-
 def _typical(runs: pa.Table, side: Mask, most: int) -> list[int]:
-    """Pick runs of other requests and other paths, the commonest path and a usual length first."""
+    """Pick runs of other requests and paths: a common path, a usual length, then the latest."""
     route, request, steps = (runs[name].to_numpy() for name in ("route", "peer_group", "steps"))
     age = -runs["start_time"].cast(pa.int64()).fill_null(0).to_numpy()
     picked: list[int] = []
@@ -71,34 +72,21 @@ def _typical(runs: pa.Table, side: Mask, most: int) -> list[int]:
     return picked
 
 
-def typical_runs(scope: Scope, runs: pa.Table) -> list[Example]:
-    """Pick two failed runs and one other. Of equally typical ones, the latest are taken."""
+def runs_to_read(
+    scope: Scope, runs: pa.Table, risky: pa.Table
+) -> tuple[list[Example], pd.DataFrame]:
+    """Pick two failed runs and one other; and of :func:`risky_runs`, the worst for each reason."""
     bad = runs["failed"].fill_null(False).to_numpy()
-    rows = np.array([*_typical(runs, bad, 2), *_typical(runs, ~bad, 1)], int)
-    picked = runs.take(rows).append_column("place", pa.arange(0, len(rows)))
-    few, picked = scope.among(picked), picked.select(["trace_id", "failed", "place"])
-    shown = few.query(
-        "select trace_id, failed, query, answer, path "
-        "from picked join traces using (trace_id) order by place",
-        picked=picked,
-    )
-    steps = few.query(
-        """
-        with noted as (
-            select trace_id, step_id, list((code, evidence)::struct(code text, evidence text)
-                order by code, evidence) as findings
-            from found group by all)
-        select trace_id, kind, name, status, input, coalesce(error, output) as output,
-            coalesce(findings, []) as findings
-        from steps left join noted using (trace_id, step_id)
-        where noted.findings is not null or (status = 'error' and not inherited)
-            or kind in ('user', 'tool') or (not in_tool and kind = 'retrieval')
-            or (not in_tool and kind = 'llm' and output is not null)
-        order by position
-        """,
-        found=judge.findings(few),
-    ).to_pylist()
-    return [
-        Example(**run, steps=[step for step in steps if step["trace_id"] == run["trace_id"]])
-        for run in shown.to_pylist()
+    typical = runs.take(np.array([*_typical(runs, bad, 2), *_typical(runs, ~bad, 1)], int))
+    riskiest, few = query(_RISKIEST, risky=risky), scope.among(typical)
+    ids = pa.concat_tables(table.select(["trace_id"]) for table in (typical, riskiest))
+    said = (scope.among(ids) if riskiest else few).query(_SAID)
+    said = said.take(pc.index_in(ids["trace_id"], said["trace_id"]))
+    steps = few.query(_STEPS, found=judge.findings(few)).to_pylist()
+    examples = [
+        Example(**run, failed=failed, steps=[s for s in steps if s["trace_id"] == run["trace_id"]])
+        for run, failed in zip(said.to_pylist(), typical["failed"].to_pylist(), strict=False)
     ]
+    for place, name in enumerate(("query", "answer"), 3):
+        riskiest = riskiest.add_column(place, name, said[name][len(typical) :])
+    return examples, to_frame(riskiest)

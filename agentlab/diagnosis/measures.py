@@ -126,9 +126,9 @@ def select(scope: Scope, columns: str, source: Source | None = None, rest: str =
         tables["outcomes"] = judge.outcomes(scope, source).table.select(["trace_id", "failed"])
         joins.append("left join outcomes using (trace_id)")
     if "signals" in names or ("judgement" in names and not by_label):
-        tables["scored"] = judge.signals(scope)
+        tables["signals"] = judge.signals(scope)  # or the view of that name would be made as well
         verdict = "" if by_label else ", nullif(verdict, 'unknown') as judgement"
-        joins.append(f"left join (select *{verdict} from scored) signals using (trace_id)")
+        joins.append(f"left join (select *{verdict} from signals) signals using (trace_id)")
     if "codes" in names:
         tables["found"] = judge.findings(scope).select(["trace_id", "code"])
         joins.append(f"left join {_CODES} using (trace_id)")
@@ -153,7 +153,6 @@ def model_sql(scope: Scope) -> str:
     return f"case model {' '.join(cases)} else model end" if cases else "model"
 
 
-def values_of(scope: Scope, metrics: Sequence[Metric], source: Source | None = None) -> pa.Table:
-    """Return each run's ``trace_id``, ``weight`` and a column of floats for each metric."""
-    columns = "".join(f', ({metric.sql})::double as "{metric.name}"' for metric in metrics)
-    return select(scope, f"trace_id, weight{columns}", source, "order by first_seq")
+def measured(metrics: Sequence[Metric], prefix: str = "") -> str:
+    """Spell a column of floats for each metric, to follow other columns in :func:`select`."""
+    return "".join(f', ({metric.sql})::double as "{prefix}{metric.name}"' for metric in metrics)

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from agentlab import judge
 from agentlab.diagnosis.advice import Library
-from agentlab.diagnosis.alerts.watches import Severity, rows_of
-from agentlab.diagnosis.causes.reading import ids_of
+from agentlab.diagnosis.alerts.watches import Severity
+from agentlab.diagnosis.causes.reading import rows_of
 from agentlab.diagnosis.causes.runs import Floats, Indices, Mask, Runs
 from agentlab.diagnosis.causes.words import TIME, moment, timestamp
 from agentlab.features.codes import CHECK_PREFIX, CODES, describe
@@ -70,21 +71,17 @@ class Alert:
         return rows[np.lexsort((again, ~bad))][:most]
 
 
-def table_of(scope: Scope, runs: Runs, alerts: list[Alert]) -> pd.DataFrame:
+def table_of(scope: Scope, runs: Runs, ids: pa.Table, alerts: list[Alert]) -> pd.DataFrame:
     """Return one row for each alert, with its worst runs and the advice for its finding."""
-    worst = [alert.worst(runs, _EXAMPLES) for alert in alerts]
-    ids = ids_of(scope, runs.bare().take(np.concatenate([np.zeros(0, int), *worst])))
-    examples = np.split(
-        np.array(ids["trace_id"].to_pylist(), object), np.cumsum([*map(len, worst)])
-    )
     rows = []
-    for alert, own in zip(alerts, examples, strict=False):
-        finding, title, fix = _known_mode(scope, runs, alert)
+    for alert in alerts:
+        worst = ids["trace_id"].take(alert.worst(runs, _EXAMPLES))
+        finding, title, fix = _known_mode(scope, ids, alert)
         notes = [*alert.notes, *[f"Finding: {title}."] * bool(title and title not in alert.what)]
         rows.append(
             (
                 *(alert.severity, alert.metric, timestamp(alert.start), alert.slice),
-                *(" ".join([f"{alert.what}{_when(alert)}.", *notes]), own.tolist()),
+                *(" ".join([f"{alert.what}{_when(alert)}.", *notes]), worst.to_pylist()),
                 *(timestamp(alert.end), alert.inside.sum(), alert.before, alert.after),
                 *(alert.p_value, alert.symptoms, finding, fix, alert.condition),
             )
@@ -99,7 +96,7 @@ def _when(alert: Alert) -> str:
     return f", {'at' if end else 'since'} {moment(start)}" if start else ""
 
 
-def _known_mode(scope: Scope, runs: Runs, alert: Alert) -> tuple[str | None, ...]:
+def _known_mode(scope: Scope, ids: pa.Table, alert: Alert) -> tuple[str | None, ...]:
     """Return the code, the title and the fix of the most telling finding that came with it."""
     checks = scope.snapshot.settings.checks
     codes = [m for m in (alert.metric, *alert.symptoms) if m in CODES or m.startswith(CHECK_PREFIX)]
@@ -108,7 +105,7 @@ def _known_mode(scope: Scope, runs: Runs, alert: Alert) -> tuple[str | None, ...
     meanings = {code: describe(code, checks) for code in codes}
     code = max(codes, key=lambda code: (meanings[code].blame, bool(meanings[code].verdict)))
     found = judge.findings(scope).filter(pc.field("code") == code)
-    rows = rows_of(scope, runs, found)
+    rows = rows_of(ids, found)
     own = found.filter((rows >= 0) & alert.inside[rows]).to_pandas()
     tools, evidence = own.name.mode().tolist()[:1], own.evidence.dropna().tolist()[:50]
     return code, meanings[code].title, Library(scope).advise(code, tools, evidence).fix

@@ -4,14 +4,16 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from agentlab import judge
 from agentlab.diagnosis.alerts.alert import Alert
-from agentlab.diagnosis.alerts.watches import Severity, rows_of
+from agentlab.diagnosis.alerts.watches import Severity
+from agentlab.diagnosis.causes.reading import rows_of
 from agentlab.diagnosis.causes.runs import DAY, Floats, Indices, Mask, Runs
 from agentlab.diagnosis.fixes import LEAK
-from agentlab.diagnosis.measures import metric_named, select, values_of
+from agentlab.diagnosis.measures import measured, metric_named, select
 from agentlab.diagnosis.metrics import COLUMNS, metrics, period_length
 from agentlab.errors import AgentlabError
 from agentlab.features.codes import describe
@@ -27,10 +29,10 @@ _RANKED_BY = {"failure": "failure_rate", "latency": "latency", "cost": "cost", "
 _RANKED_BY |= {name: name for name in ("error_rate", "input_tokens", "output_tokens")}
 
 
-def leaks(scope: Scope, runs: Runs) -> Iterator[Alert]:
+def leaks(scope: Scope, runs: Runs, ids: pa.Table) -> Iterator[Alert]:
     """Yield an alert for each spell of runs that showed one user another's data."""
     found = judge.findings(scope).filter((pc.field("code") == LEAK) & pc.field("decisive"))
-    rows, tools = rows_of(scope, runs, found), found["name"].to_pandas()
+    rows, tools = rows_of(ids, found), found["name"].to_pandas()
     what = describe(LEAK).title
     condition = f"trace_id in (select trace_id from findings where code = '{LEAK}' and decisive)"
     for alert in _spells(runs, rows, "P0", LEAK, what, condition):
@@ -38,14 +40,14 @@ def leaks(scope: Scope, runs: Runs) -> Iterator[Alert]:
         yield alert
 
 
-def own_rules(scope: Scope, runs: Runs) -> Iterator[Alert]:
+def own_rules(scope: Scope, runs: Runs, ids: pa.Table) -> Iterator[Alert]:
     """Yield the alerts of the rules in the settings."""
     for name, rule in scope.snapshot.settings.alert_rules.items():
         try:
             chosen = scope.beside(scope.filter.where(rule.where or "true"))
             inside = runs.among(chosen.numbers())
             if rule.metric:
-                yield from _breaches(chosen, runs, inside, name, rule)
+                yield from _breaches(chosen, runs, ids, inside, name, rule)
             else:
                 rows, what = np.flatnonzero(inside), f"Rule {name}"
                 yield from _spells(runs, rows, rule.severity, f"rule.{name}", what, rule.where)
@@ -68,7 +70,7 @@ def _spells(
 
 
 def _breaches(
-    scope: Scope, runs: Runs, chosen: Mask, name: str, rule: AlertRule
+    scope: Scope, runs: Runs, ids: pa.Table, chosen: Mask, name: str, rule: AlertRule
 ) -> Iterator[Alert]:
     table = _periods(scope, rule)
     above = table.value > (np.inf if rule.above is None else rule.above)
@@ -82,7 +84,7 @@ def _breaches(
     within = table.past | table.past.shift(1, fill_value=False)
     spells = [rows for _, rows in table[table.past].groupby((~within).cumsum()[table.past])]
     spells = [rows for rows in spells if len(rows) >= rule.periods]
-    badness = _badness(scope, runs, rule.metric) if spells else runs.weight
+    badness = _badness(scope, ids, rule.metric) if spells else runs.weight
     for rows in spells:
         start, end, high = rows.start.iloc[0], rows.end.iloc[-1], rows.above.iloc[0]
         worst, limit = (rows.value.max(), rule.above) if high else (rows.value.min(), rule.below)
@@ -123,9 +125,9 @@ def _periods(scope: Scope, rule: AlertRule) -> pd.DataFrame:
     return table.fillna({"traces": 0} | ({"value": 0} if rule.metric in _COUNTS else {}))
 
 
-def _badness(scope: Scope, runs: Runs, column: str) -> Floats:
+def _badness(scope: Scope, ids: pa.Table, column: str) -> Floats:
     name = next((m for start, m in _RANKED_BY.items() if column.startswith(start)), None)
     metric = metric_named(name or ("latency" if column in COLUMNS else column))
-    table, badness = values_of(scope, [metric]), np.full(len(runs), np.nan)
-    badness[rows_of(scope, runs, table)] = metric.worse * table[metric.name].to_numpy()
+    table, badness = select(scope, "trace_id" + measured([metric], "=")), np.full(len(ids), np.nan)
+    badness[rows_of(ids, table)] = metric.worse * table[1].to_numpy()
     return badness

@@ -11,7 +11,7 @@ from agentlab.diagnosis.alerts.alert import Alert, table_of
 from agentlab.diagnosis.alerts.events import leaks, own_rules
 from agentlab.diagnosis.alerts.watches import Watch, needed, watches
 from agentlab.diagnosis.causes import statistics as st
-from agentlab.diagnosis.causes.reading import condition_of, read_runs
+from agentlab.diagnosis.causes.reading import condition_of, ids_of, read_runs
 from agentlab.diagnosis.causes.runs import Floats, Indices, Runs, Slice
 from agentlab.diagnosis.causes.search import Cause
 from agentlab.diagnosis.causes.series import scores_of
@@ -52,22 +52,22 @@ class _Seen:
 def find_alerts(scope: Scope, watch: Collection[str], since: datetime | None = None) -> Raised:
     """Watch a scope's runs, and return the alerts that had not ended by a time."""
     runs, values = read_runs(scope, needed(watch))
-    timed = slice(int(np.isfinite(runs.time).sum()))
+    ids, timed = ids_of(scope, runs), slice(int(np.isfinite(runs.time).sum()))
     places, days = pd.Index(runs.seq), scope.snapshot.settings.baseline_days
     led: list[tuple[Alert, _Seen]] = []
     of_timed = {name: column[timed] for name, column in values.items()}
-    for each in watches(scope, runs.take(timed), of_timed, watch) if timed.stop else ():
+    for each in watches(scope, runs.take(timed), ids[timed], of_timed, watch) if timed.stop else ():
         for cause in each.causes(days):
             seen = _Seen(each, cause, places.get_indexer(pd.Index(cause.runs.seq)))
             if not _absorbed(runs, seen, led):
                 led.append((_alert(runs, seen, values.get("risk")), seen))
     alerts = [alert for alert, _ in led]
-    for leak in leaks(scope, runs) if "leaks" in watch else ():
+    for leak in leaks(scope, runs, ids) if "leaks" in watch else ():
         _add_leak(leak, alerts)
-    alerts += own_rules(scope, runs) if "rules" in watch else ()
+    alerts += own_rules(scope, runs, ids) if "rules" in watch else ()
     alerts = [alert for alert in alerts if not (since and alert.end < since.timestamp())]
     alerts.sort(key=lambda alert: (alert.severity, np.nan_to_num(alert.start)))
-    return Raised(alerts, table_of(scope, runs, alerts), runs)
+    return Raised(alerts, table_of(scope, runs, ids, alerts), runs)
 
 
 def _absorbed(runs: Runs, seen: _Seen, led: list[tuple[Alert, _Seen]]) -> bool:

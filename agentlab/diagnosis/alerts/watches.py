@@ -5,14 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from agentlab import judge
 from agentlab.diagnosis.causes.calls import by_call
 from agentlab.diagnosis.causes.explaining import explain, without_labels
-from agentlab.diagnosis.causes.runs import DAY, Floats, Indices, Mask, Runs
+from agentlab.diagnosis.causes.reading import rows_of
+from agentlab.diagnosis.causes.runs import DAY, Floats, Mask, Runs
 from agentlab.diagnosis.causes.search import Cause
 from agentlab.diagnosis.causes.series import FEW, Question, newcomers
 from agentlab.diagnosis.causes.words import title_of
@@ -91,20 +90,21 @@ def needed(watch: Collection[str]) -> list[Metric]:
 
 
 def watches(
-    scope: Scope, runs: Runs, values: dict[str, Floats], watch: Collection[str]
+    scope: Scope, runs: Runs, ids: pa.Table, values: dict[str, Floats], watch: Collection[str]
 ) -> Iterator[Watch]:
     """Yield what to watch of some runs with times, in the order in which it best names a cause."""
-    settings = scope.snapshot.settings
+    settings, source = scope.snapshot.settings, outcome_source(scope)
     points, factor = settings.alert_points, settings.alert_factor
     # Which model a run gets is the agent's doing, so it excuses nothing.
     dimensions = (replace(d, given=False) if d.kind == "model" else d for d in runs.dimensions)
     runs = replace(runs, dimensions=tuple(dimensions))
     work = _allowing_for_launches(runs)
-    calls, of_calls = by_call(scope, runs) if {"error_rate", "latency"} & {*watch} else (runs, {})
+    of_steps = "error_rate" in watch or "latency" in watch
+    calls, of_calls = by_call(scope, runs, ids) if of_steps else (runs, {})
 
     def of_runs(name: str, severity: Severity, least: float, level: float = _OTHER) -> Watch:
         rows = (runs if severity < "P2" else work).measuring(values[name])
-        metric = replace(METRICS[name], title=title_of(METRICS[name], outcome_source(scope)))
+        metric = replace(METRICS[name], title=title_of(METRICS[name], source))
         return Watch(metric, without_labels(rows, slice(len(rows) // 4)), severity, least, level)
 
     def of_tools(name: str, title: str, severity: Severity, least: float) -> Watch:
@@ -126,21 +126,14 @@ def watches(
     if "tool_use" in watch:
         yield from _tool_use(work)
     if "findings" in watch:
-        yield from _findings(scope, runs, work)
+        yield from _findings(scope, runs, ids, work)
     if "patterns" in watch:
-        yield from _failing_patterns(scope, runs, values["failure_rate"])
+        yield from _failing_patterns(scope, runs, ids, values["failure_rate"])
     if "tokens" in watch:
         yield of_runs("tokens", "P2", factor)
     for name in SIGNALS if "signals" in watch else ():
         least = factor if METRICS[name].skewed else _SCORE
         yield of_runs(name, "P1" if name == "intent_fidelity" else "P2", least)
-
-
-def rows_of(scope: Scope, runs: Runs, table: pa.Table) -> Indices:
-    """Return the place among some runs of each ``trace_id`` in a table, or -1."""
-    located = scope.query("select trace_id, first_seq from located")
-    seq = located["first_seq"].take(pc.index_in(table["trace_id"], located["trace_id"]))
-    return pd.Index(runs.seq).get_indexer(seq.fill_null(-1).to_numpy())
 
 
 def _tools(runs: Runs) -> Iterator[tuple[str, Mask, bool]]:
@@ -168,9 +161,9 @@ def _tool_use(runs: Runs) -> Iterator[Watch]:
             yield Watch(metric, rows.measuring(has.astype(float)), "P2", _BEHAVIOUR)
 
 
-def _findings(scope: Scope, runs: Runs, work: Runs) -> Iterator[Watch]:
+def _findings(scope: Scope, runs: Runs, ids: pa.Table, work: Runs) -> Iterator[Watch]:
     found, settings = judge.findings(scope), scope.snapshot.settings
-    table = found.select(["code", "decisive"]).to_pandas().assign(row=rows_of(scope, runs, found))
+    table = found.select(["code", "decisive"]).to_pandas().assign(row=rows_of(ids, found))
     codes = table[table.row >= 0].groupby("code")
     for code in sorted(codes.groups, key=lambda code: -describe(str(code)).blame):
         rows, has = codes.get_group(code), np.zeros(len(runs))
@@ -183,13 +176,13 @@ def _findings(scope: Scope, runs: Runs, work: Runs) -> Iterator[Watch]:
             yield Watch(metric, work.measuring(has), "P2", max(_SCORE, settings.alert_points))
 
 
-def _failing_patterns(scope: Scope, runs: Runs, failed: Floats) -> Iterator[Watch]:
+def _failing_patterns(scope: Scope, runs: Runs, ids: pa.Table, failed: Floats) -> Iterator[Watch]:
     """A pattern is partly defined by its faults, so its failures are counted against all runs."""
     if len(runs) < 2 * FEW or not np.any(failed == 1):
         return
     fit = workspace_patterns(scope)
     members, usual = fit.assignments("fine"), runs.measuring(failed).mean(slice(len(runs) // 4))
-    rows, codes = rows_of(scope, runs, members), np.zeros(len(runs), np.int32)
+    rows, codes = rows_of(ids, members), np.zeros(len(runs), np.int32)
     codes[rows[rows >= 0]] = members["pattern_id"].fill_null(0).to_numpy()[rows >= 0]
     new = np.flatnonzero(newcomers(runs, codes, codes.max() + 1))
     for pattern in fit.named("fine").to_pylist():

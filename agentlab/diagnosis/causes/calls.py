@@ -3,9 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from agentlab.diagnosis.causes.reading import ids_of
+from agentlab.diagnosis.causes.reading import ids_of, rows_of
 from agentlab.diagnosis.causes.runs import Floats, Runs
 from agentlab.diagnosis.causes.search import Cause
 from agentlab.diagnosis.measures import TOOL_CALL, Metric
@@ -13,29 +14,27 @@ from agentlab.store.scope import Scope
 
 _SAMPLE = 2000  # runs of each side
 _CALLS = f"""
-    select first_seq, coalesce(name, kind) as tool, avg(steps.duration_ms) as latency,
+    select trace_id, coalesce(name, kind) as tool, avg(steps.duration_ms) as latency,
         max(status = 'error')::double as error_rate
-    from steps join located using (trace_id)
-    where {TOOL_CALL} group by all
+    from steps where {TOOL_CALL} group by all
 """
 
 
-def by_call(scope: Scope, runs: Runs) -> tuple[Runs, dict[str, Floats]]:
+def by_call(scope: Scope, runs: Runs, ids: pa.Table) -> tuple[Runs, dict[str, Floats]]:
     """Return a row for each tool that each run called, with its ``latency`` and ``error_rate``."""
-    calls = scope.query(_CALLS).to_pandas()
-    place = next((i for i, d in enumerate(runs.dimensions) if d.kind == "tool"), None)
-    names = [] if place is None else runs.dimensions[place].values
-    calls["row"] = pd.Index(runs.seq).get_indexer(calls.first_seq)
-    calls["code"] = pd.Index(names).get_indexer(calls.tool).astype(np.int32)
-    calls = calls.query("row >= 0 and code >= 0").sort_values(["row", "code"])
-    rows = runs.take(calls.row.to_numpy())
+    calls = scope.query(_CALLS)
+    names = pa.array(next((d.values for d in runs.dimensions if d.kind == "tool"), []), pa.string())
+    row, code = rows_of(ids, calls), pc.index_in(calls["tool"], names).fill_null(-1).to_numpy()
+    known = np.flatnonzero((row >= 0) & (code >= 0))
+    order = known[np.argsort(row[known] * len(names) + code[known])]
+    rows = runs.take(row[order])
     dimensions = tuple(
-        replace(d, kind="call", codes=calls.code.to_numpy(), holds=None, given=True)
+        replace(d, kind="call", codes=code[order], holds=None, given=True)
         if d.kind == "tool"
         else d
         for d in rows.dimensions
     )
-    values = {name: calls[name].to_numpy(float) for name in ("latency", "error_rate")}
+    values = {name: calls[name].to_numpy()[order] for name in ("latency", "error_rate")}
     return replace(rows, dimensions=dimensions), values
 
 
@@ -47,8 +46,8 @@ def blame_tool(scope: Scope, metric: Metric, cause: Cause) -> Cause:
     if not tools or metric.name not in column:
         return cause
     sides = [s.take(slice(None, None, len(s) // _SAMPLE + 1)) for s in (cause.past, cause.runs)]
-    sample = scope.among(ids_of(scope, sides[0] + sides[1]))
-    calls, values = by_call(sample, sides[0] + sides[1])
+    ids = ids_of(scope, sample := sides[0] + sides[1])
+    calls, values = by_call(scope.among(ids), sample, ids)
     calls = calls.measuring(values[column[metric.name]])
     late = calls.among(sides[1].seq)
     for terms, tool in tools.items():

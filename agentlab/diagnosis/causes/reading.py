@@ -16,8 +16,8 @@ from agentlab.diagnosis.causes.dimensions import (
     several,
     varies,
 )
-from agentlab.diagnosis.causes.runs import Codes, Dimension, Floats, Runs, Slice
-from agentlab.diagnosis.measures import Metric, model_sql, select
+from agentlab.diagnosis.causes.runs import Codes, Dimension, Floats, Indices, Runs, Slice
+from agentlab.diagnosis.measures import Metric, measured, model_sql, select
 from agentlab.judge.verdicts import Source
 from agentlab.store.assembly import PATH_SEPARATOR
 from agentlab.store.cache import Tables
@@ -41,13 +41,12 @@ def read_runs(
     scope: Scope, metrics: Sequence[Metric], source: Source | None = None
 ) -> tuple[Runs, dict[str, Floats]]:
     """Return a scope's runs in the order of their times, and each metric's values."""
-    values = "".join(f', ({metric.sql})::double as "={metric.name}"' for metric in metrics)
     table = select(
         scope,
         "first_seq, epoch_us(start_time) / 1e6 as time, weight, "
         "if(conversation_id is null, null, hash(conversation_id)) as conversation, "
         "if(request is null, null, hash(request)) as request, "
-        f"{', '.join(FIELDS)}, tags, path{values}",
+        f"{', '.join(FIELDS)}, tags, path{measured(metrics, '=')}",
         source,
     )
     seq, time, weight = (table[name].to_numpy() for name in ("first_seq", "time", "weight"))
@@ -71,6 +70,11 @@ def ids_of(scope: Scope, runs: Runs) -> pa.Table:
     wanted = pa.table({"first_seq": runs.seq, "nth": np.arange(len(runs))})
     sql = "select trace_id from located join wanted using (first_seq) order by nth"
     return scope.whole.query(sql, wanted=wanted)
+
+
+def rows_of(ids: pa.Table, table: pa.Table) -> Indices:
+    """Return the place among some ids of each ``trace_id`` in a table, or -1."""
+    return np.asarray(pc.index_in(table["trace_id"], ids["trace_id"]).fill_null(-1), np.intp)
 
 
 def condition_of(runs: Runs, terms: Slice) -> str:

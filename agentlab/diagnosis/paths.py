@@ -59,8 +59,8 @@ def step_quality(scope: Scope) -> pa.Table:
 
     A step's quality is 1, times its best source's score if it retrieves, and times one minus the
     blame of each finding at it. Its index is (mean quality before it - its own) / that mean.
-    Replies and tool calls count as steps; the twelfth stands for all later ones. They are those of
-    the whole workspace, each with its trace's ``first_seq``.
+    Replies and tool calls count as steps; the twelfth stands for all later ones. They are those
+    of the whole workspace, each with its trace's ``first_seq``.
     """
     result = scope.snapshot.cached(
         "step quality", assessment_key(scope), lambda: {"steps": _rated(scope.whole)}

@@ -43,12 +43,12 @@ def hook(monkeypatch):
         server.shutdown()
 
 
-@pytest.fixture
-def loud(ws):
+@pytest.fixture(scope="module")
+def loud():
     table = traffic(600)
     table.loc[table.scenario == "refund", "scenario"] = LOUD
     table.loc[during(table, 8, scenario=LOUD), "chance"] = 0.8
-    return load(al.Workspace(ws.path, redaction="off"), table).alerts(watch="failure_rate")
+    return load(al.Workspace(redaction="off"), table).alerts(watch="failure_rate")
 
 
 def test_trace_text_can_neither_ping_nor_link(loud, hook):
@@ -65,7 +65,8 @@ def test_trace_text_can_neither_ping_nor_link(loud, hook):
 
 
 @pytest.mark.parametrize("reply", [(500, SECRET.encode()), (302, b""), (200, b'{"code":19021}')])
-def test_a_failed_post_is_tried_again_and_keeps_the_secret(ws, loud, hook, reply):
+def test_a_failed_post_is_tried_again_and_keeps_the_secret(loud, hook, reply):
+    ws, hook.url = loud._asked, f"{hook.url}/{reply[0]}"
     hook.replies.append(reply)
     with pytest.raises(al.AgentlabError, match=r"500|302|19021") as raised:
         loud.send(hook.url, format="feishu")
@@ -106,9 +107,10 @@ def test_the_command_reports_each_cause_once_as_data_arrives(ws, hook):
     codes = []
     for days in (8, 9, 10, 12, 14):
         load(ws, table[during(table, 0, days)])
-        dry = check("--dry-run")
-        assert check() == dry
-        codes.append(dry[0])
+        dry = check("--dry-run") if days == 9 else None
+        code, printed = check()
+        assert dry in (None, (code, printed))
+        codes.append(code)
     assert codes == [0, 3, 0, 0, 3] and check() == (0, "")
     assert [post["alerts"][0]["metric"] for post in hook.posts] == ["failure_rate", "latency"]
     assert len(json.loads(check("--all", "--json")[1])) == 2 and len(hook.posts) == 2

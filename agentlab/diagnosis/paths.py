@@ -47,8 +47,8 @@ def path_graph(scope: Scope) -> Any:
 def quality_decay(steps: pa.Table) -> pd.DataFrame:
     """Average rows of :func:`step_quality` for each ``name`` at each ``step``."""
     means = query(
-        "select step::int as step, name, count(*) as steps, avg(quality) as quality, avg(decay) as decay "
-        "from rated group by all order by step, steps desc, name",
+        "select step::int as step, name, count(*) as steps, avg(quality) as quality, "
+        "avg(decay) as decay from rated group by all order by step, steps desc, name",
         rated=steps,
     )
     return to_frame(means)

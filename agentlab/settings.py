@@ -260,8 +260,8 @@ def _plain(name: str, value: Any) -> Any:
 def _validate(values: Mapping[str, Any]) -> Settings:
     for name in values.keys() - Settings.__struct_fields__:
         near = difflib.get_close_matches(name, Settings.__struct_fields__, n=1)
-        choices = near or Settings.__struct_fields__
-        raise AgentlabError(f"There is no setting {name!r}; use {' or '.join(choices)}.")
+        remedy = f"use {near[0]}" if near else "docs/settings.md lists them"
+        raise AgentlabError(f"There is no setting {name!r}; {remedy}.")
     for name, value in values.items():
         try:
             msgspec.convert({name: value}, Settings)

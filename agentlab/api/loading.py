@@ -13,7 +13,7 @@ from agentlab.features.textless import without_text
 from agentlab.loaders import clickhouse
 from agentlab.schema import Batch
 from agentlab.store.files import replace_file
-from agentlab.store.filters import instant
+from agentlab.store.filters import period
 from agentlab.store.folder import Store
 from agentlab.store.writing import Loaded, add, one_load
 
@@ -23,7 +23,7 @@ def load(
 ) -> Loaded:
     """Read, redact and store a source."""
     if clickhouse.is_clickhouse(source):
-        return _from_clickhouse(store, source, {"start": start, "end": end})
+        return _from_clickhouse(store, source, start, end)
     if start is not None or end is not None:
         raise AgentlabError("start and end are for ClickHouse; load it all, and use between().")
     workers = store.settings().workers
@@ -40,18 +40,16 @@ def keep(store: Store, batches: Iterable[Batch], loaded: Loaded) -> None:
     add(store, without_text(batches, settings) if strict else batches, loaded)
 
 
-def _from_clickhouse(store: Store, source: Any, given: Mapping[str, object]) -> Loaded:
+def _from_clickhouse(store: Store, source: Any, start: object, end: object) -> Loaded:
     """Note each slice of time once it is stored, so that the next load goes on from there."""
     with clickhouse.opened(source) as table, one_load(store) as loaded:
-        start, end = (instant(name, at or table.options.get(name)) for name, at in given.items())
-        if start and end and start > end:
-            raise AgentlabError(f"start ({start}) is after end ({end}); swap them.")
+        times = period(start or table.options.get("start"), end or table.options.get("end"))
         file = store.kept / "clickhouse" / hashlib.sha256(table.name.encode()).hexdigest()[:20]
         stored: clickhouse.Minutes = {}
         with suppress(FileNotFoundError, msgspec.DecodeError):  # then all is read again
             stored = msgspec.json.decode(file.read_bytes(), type=clickhouse.Minutes)
         job, workers = loaders.make_job(store.redactor()), store.settings().workers
-        with closing(clickhouse.read(table, (start, end), stored, job, workers)) as slices:
+        with closing(clickhouse.read(table, times, stored, job, workers)) as slices:
             for batches in slices:
                 keep(store, batches, loaded)
                 with store.writing():

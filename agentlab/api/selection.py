@@ -1,5 +1,6 @@
 """Some of a workspace's traces, and the questions that can be asked of them."""
 
+import re
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -14,6 +15,7 @@ from agentlab.api.judging import VIEWS, Judging
 from agentlab.api.modelling import Modelling
 from agentlab.api.monitoring import Monitoring
 from agentlab.api.publishing import Publishing
+from agentlab.api.summary import counted
 from agentlab.api.viewing import Viewing
 from agentlab.errors import AgentlabError
 from agentlab.features.roles import tool_roles
@@ -110,6 +112,9 @@ class Selection(Judging, Modelling, Monitoring, Comparing, Viewing, Publishing):
         try:
             return to_frame(self._ask(lambda scope: scope.query(query)))
         except duckdb.Error as error:
+            if missing := re.search(r"Table with name (.+?) does not exist", str(error)):
+                tables = ", ".join(["traces", "steps", "messages", "labels", *_VIEWS])
+                raise AgentlabError(f"There is no table {missing[1]}; use {tables}.") from None
             raise AgentlabError(str(error)) from None
 
     def tools(self) -> pd.DataFrame:
@@ -196,7 +201,7 @@ class Selection(Judging, Modelling, Monitoring, Comparing, Viewing, Publishing):
         return self._ask(Scope.count)
 
     def __repr__(self) -> str:
-        return f"<Selection of {len(self):,} traces where {self._filter}>"
+        return f"<Selection of {counted(len(self), 'trace')} where {self._filter}>"
 
     def _scope(self) -> Scope:
         finish_erasing(self._store)

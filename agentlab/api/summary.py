@@ -8,6 +8,11 @@ from agentlab.store.writing import Loaded
 _SHOWN = 10
 
 
+def counted(number: int, noun: str) -> str:
+    """Spell a count, as in 1 trace or 2,000 traces."""
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 class LoadSummary:
     """What one load added, skipped and refused.
 
@@ -49,8 +54,7 @@ class LoadSummary:
             "rejected": len(self.rejected),
         }
         counts = "".join(f"; {count:,} {what}" for what, count in others.items() if count)
-        traces = f"{self.traces:,} trace{'s' * (self.traces != 1)}"
-        lines = [f"Loaded {traces} ({self.steps:,} step{'s' * (self.steps != 1)}){counts}."]
+        lines = [f"Loaded {counted(self.traces, 'trace')} ({counted(self.steps, 'step')}){counts}."]
         for file, line, reason in self.rejected.head(most).itertuples(index=False):
             lines.append(f"  {file}{'' if pd.isna(line) else f', line {line}'}: {reason}")
         if len(self.rejected) > most:

@@ -12,7 +12,7 @@ from agentlab.api.active import Active
 from agentlab.api.judging import Checking
 from agentlab.api.monitoring import Retaining
 from agentlab.api.selection import Selection
-from agentlab.api.summary import LoadSummary
+from agentlab.api.summary import LoadSummary, counted
 from agentlab.errors import AgentlabError
 from agentlab.loaders.cluster import address_of
 from agentlab.progress import progress
@@ -113,7 +113,7 @@ class Workspace(Active, Checking, Retaining):
             unknown = write_labels(self._store, labels(table, fields))["trace_id"].to_pylist()
         if unknown:
             warnings.warn(
-                f"{len(unknown):,} labels name no trace in this workspace and were not stored, "
+                f"Left out {counted(len(unknown), 'label')} whose trace is not in this workspace, "
                 f"such as {unknown[0]!r}. Load those traces and label again.",
                 stacklevel=2,
             )
@@ -132,7 +132,7 @@ class Workspace(Active, Checking, Retaining):
 
     def __repr__(self) -> str:
         place = "(temporary)" if self._store.temporary else str(self.path)
-        return f"<Workspace {place}: {len(self):,} traces>"
+        return f"<Workspace {place}: {counted(len(self), 'trace')}>"
 
 
 def load(source: Any, *, fields: Mapping[str, str] | None = None, **settings: Any) -> Workspace:

@@ -19,6 +19,7 @@ from agentlab.errors import AgentlabError
 if TYPE_CHECKING:
     from agentlab.capture.holding import Holder
     from agentlab.capture.sinks import Sink
+    from agentlab.settings import Settings
 
 # At the SDK's limit of 128, some instrumentors lose the end of a long prompt, and the reply.
 _ATTRIBUTES = 10_000
@@ -66,9 +67,9 @@ def start(
         raise AgentlabError(f"sample cannot be {sample!r}; give a share above 0, and at most 1.")
     if not (isinstance(queue_size, int) and queue_size > 0):
         raise AgentlabError(f"queue_size cannot be {queue_size!r}; give a number of spans above 0.")
-    check_settings(settings)
+    checked = check_settings(settings)
     if isinstance(destination, str) and "://" in destination:
-        open_sink = _to_receiver(destination, key, token, settings)
+        open_sink = _to_receiver(destination, key, token, checked)
     else:
         open_sink = _to_workspace(getattr(destination, "path", destination), settings)
 
@@ -100,16 +101,11 @@ def _to_workspace(folder: Any, settings: dict[str, Any]) -> Callable[[], "Sink"]
 
 
 def _to_receiver(
-    url: str, key: object, token: str | None, settings: dict[str, Any]
+    url: str, key: object, token: str | None, checked: "Settings"
 ) -> Callable[[], "Sink"]:
-    import msgspec
-
-    from agentlab.settings import Settings
-
     if not re.match(r"https?://[^/\s]", url):
         raise AgentlabError("A receiver's URL must be like http://localhost:4318.")
     endpoint = url.rstrip("/").removesuffix("/v1/traces") + "/v1/traces"
-    checked = msgspec.convert(settings, Settings)
     secret = b"" if checked.redaction == "off" else _secret(key or os.environ.get("AGENTLAB_KEY"))
     token = token or os.environ.get("AGENTLAB_TOKEN")
 

@@ -71,19 +71,25 @@ class Histories:
 
     def __init__(self) -> None:
         self._known: dict[bytes, list[Message]] = {}
+        self._latest: dict[str, tuple[str, list[Message]]] = {}  # how each trace's next may start
 
-    def read(self, text: str) -> list[Message] | None:
+    def read(self, text: str, trace_id: str) -> list[Message] | None:
         """Return the messages in a text, or None if it is not a JSON list."""
+        start, messages = self._latest.get(trace_id, ("[", []))
+        if not text.startswith(start):
+            start, messages = "[", []
         try:
-            items = _split(text)
+            items = _split("[" + text[len(start) :])
         except (ValueError, RecursionError):
             return None
-        messages = []
+        messages = messages.copy()
         for item in map(bytes, items):
             if (known := self._known.get(item)) is None:
                 known = self._known[item] = read_messages([decode(item)], "user")
             messages += known
-        return messages
+        if items and text[-1] == "]":
+            self._latest[trace_id] = text[:-1] + ",", messages
+        return messages.copy()
 
 
 def _unwrapped(item: dict[str, Any]) -> dict[str, Any]:

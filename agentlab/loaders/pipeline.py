@@ -73,7 +73,8 @@ def _nothing_loaded(sources: Sources, rejected: list[Rejected]) -> AgentlabError
         reason += "; docs/formats.md lists them, and fields= names the columns of a table"
     if not sources.single:
         return AgentlabError(f"No file in {sources.name} can be loaded ({file}: {reason}).")
-    return AgentlabError(f"Cannot load {file}{f', line {line}' if line else ''}: {reason}.")
+    what, part = (file, "line") if sources.files else (f"the {file.strip('<>')}", "number")
+    return AgentlabError(f"Cannot load {what}{f', {part} {line}' if line else ''}: {reason}.")
 
 
 def _sized(tasks: Iterator[_Task]) -> tuple[Iterator[_Task], bool]:

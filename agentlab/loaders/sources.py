@@ -32,8 +32,8 @@ def resolve(source: Any) -> Sources:
         source = [source]
     if not isinstance(source, Iterable) or isinstance(source, bytes) or hasattr(source, "read"):
         raise AgentlabError(
-            f"source cannot be a {type(source).__name__}; pass a file, folder, glob, DataFrame "
-            "or iterable of dicts."
+            f"source must be a file, folder, glob, DataFrame or iterable of dicts, "
+            f"not {type(source).__name__}."
         )
     items = iter(source)
     head = list(itertools.islice(items, 1))
@@ -59,6 +59,8 @@ def _files(source: Any) -> list[Path]:
     else:
         raise AgentlabError(f"{str(source)[:200]} does not exist; check the path.")
     files = list(dict.fromkeys(file for match in matches for file in _walk(match)))
+    if not files and (path / "agentlab.toml").is_file():
+        raise AgentlabError(f"{source} is a workspace; open it with Workspace({str(source)!r}).")
     if not files:
         raise AgentlabError(f"There are no files in {source}; check the path.")
     return files

@@ -57,7 +57,7 @@ def outcome(value: Any) -> str | None:
     """
     if value is None or value != value:
         return None
-    word = re.sub(r"\s+", "_", str(value).strip().lower())
+    word = "_".join(str(value).lower().split())
     if not word or word in _OUTCOMES:
         return _OUTCOMES.get(word)
     reward = number(value)

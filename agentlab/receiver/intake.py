@@ -11,6 +11,7 @@ from agentlab.loaders.chunks import Reader
 from agentlab.loaders.model import Found
 from agentlab.loaders.redaction import Redactor
 from agentlab.loaders.sequence import FileSequence
+from agentlab.loaders.workers import no_collection
 from agentlab.schema import Batch
 from agentlab.store.folder import Store
 from agentlab.store.writing import CONFLICT, Loaded, compact
@@ -45,6 +46,7 @@ class Intake:
             store.trace_ids.refresh()
             store.message_ids.refresh()
 
+    @no_collection()
     def read(self, requests: Sequence[Sequence[Found]]) -> Delivery:
         """Interpret and redact requests, by the settings as they are now."""
         if (settings := self._store.settings()) != self._settings:

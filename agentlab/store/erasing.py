@@ -100,7 +100,7 @@ def _erase_marked(store: Store) -> None:
     store.labels.erase(_marked(store, "labels", "trace_id"))
     unused = Snapshot(store).stored(
         "select seq from stored_messages anti join "
-        "(select unnest(prompt) as message_id from stored_spans) using (message_id)"
+        "(select distinct unnest(prompt) as message_id from stored_spans) using (message_id)"
     )
     marked = _marked(store, "messages", "message_id")
     store.messages.erase(pa.concat_tables([unused, marked]).group_by("seq").aggregate([]))

@@ -1,5 +1,6 @@
 """A set of traces in a snapshot, and SQL over just those."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,9 +13,11 @@ import pyarrow.compute as pc
 
 from agentlab.store.cache import Layers, Tables
 from agentlab.store.engine import names_in, strings_in, tables_in
-from agentlab.store.filters import Filter, bad_condition
+from agentlab.store.filters import Filter, bad_condition, no_column
 from agentlab.store.session import MASKED, Session
 from agentlab.store.snapshot import Chunk, Snapshot
+
+_NO_COLUMN = re.compile(r'Referenced column "(.+?)"')
 
 
 @dataclass(frozen=True)
@@ -160,7 +163,13 @@ class Scope:
         try:
             return self.whole._run(session, f"{sql} {limit}", given)
         except (duckdb.ProgrammingError, duckdb.DataError) as error:
-            raise bad_condition(str(self.filter), error) from None
+            missing = _NO_COLUMN.search(str(error))
+            if not missing or "from" in names:  # a subquery has columns of its own
+                raise bad_condition(str(self.filter), error) from None
+        columns = self.whole.query("from traces limit 0").column_names
+        columns += [column for view in self.views.values() for column in view.columns]
+        tags = self.whole.query("select distinct unnest(map_keys(tags)) from traces")[0].to_pylist()
+        raise no_column(str(self.filter), missing[1], columns, tags)
 
     def _revealing(self, values: set[str]) -> Session:
         """Open the whole workspace with these values in place of their pseudonyms.

@@ -16,15 +16,6 @@ _STEP_COLUMNS = ", ".join(
     f"l.{name}" if name in LAYOUT else f"s.{name}"
     for name in (*schema.STEP.names[:3], "position", *schema.STEP.names[3:], *LAYOUT[1:4])
 )
-# An empty text withdraws an earlier one.
-_LABELS = "select trace_id, {} from stored_labels group by 1".format(
-    ", ".join(
-        f"nullif(arg_max({name}, seq), '') as {name}"
-        if schema.LABELS.field(name).type == pa.string()
-        else f"arg_max({name}, seq) as {name}"
-        for name in schema.LABELS.names[1:]
-    )
-)
 _ABOUT = ("conversation_id", "user_id", "query", "answer", "request")
 #: The columns in which a condition may give the real value behind a pseudonym.
 MASKED = frozenset({*_ABOUT, "tags", "input", "output"})
@@ -56,6 +47,7 @@ class Session:
         self._span = chosen.span if chosen else ALL_ROWS
         self._cursor = snapshot.store.database.cursor()
         self._defined: set[str] = set()
+        self._labelled = bool(snapshot.versions["labels"].files)
         if chosen:
             self._cursor.register("chosen_traces", chosen.ids.select(["trace_id"]))
         if self._real:
@@ -82,7 +74,8 @@ class Session:
         if name.startswith("stored_") and name not in self._defined:
             self._snapshot.attach(self._cursor, name.removeprefix("stored_"), self._span)
         for need in _NEEDS.get(name, ()):
-            self._define(need)
+            if name != "located" or self._labelled:
+                self._define(need)
         if name in _NEEDS and name not in self._defined:
             self._cursor.execute(f"create temp view {name} as {self._definition(name)}")
         self._defined.add(name)
@@ -91,33 +84,41 @@ class Session:
         scans = self._snapshot.assembled
         only = "semi join chosen_traces using (trace_id)" if self._chosen else ""
         between = "between {} and {}".format(*self._span)
-        about = self._unmasked(*_ABOUT)
-        tags = f"map(map_keys(tags), [{self._unmask('tag')} for tag in map_values(tags)])"
+        traces = f"from {scans['traces']} {only} where first_seq {between}"
+        if self._labelled:
+            outcomes = f"select trace_id, {_latest('outcome')} from stored_labels {only} group by 1"
+            traces = f"""
+                select t.* replace (coalesce(l.outcome, t.outcome) as outcome) from ({traces}) t
+                left join ({outcomes}) l using (trace_id)"""
+        steps = f"""
+            select {_STEP_COLUMNS}
+            from (select *, 0 as part from stored_spans
+                union all by name from {scans["extras"]} where seq {between}) s
+            join (from {scans["layout"]} {only} where seq {between}) l using (seq, part)"""
+        latest = ", ".join(map(_latest, schema.LABELS.names[1:]))
         return {
-            "labels": f"from ({_LABELS}) {only}",
-            "located": f"""
-                select t.* replace (coalesce(l.outcome, t.outcome) as outcome, {about},
-                    {tags if self._real else "tags"} as tags)
-                from (from {scans["traces"]} {only} where first_seq {between}) t
-                left join ({_LABELS}) l using (trace_id)""",
+            "labels": f"select trace_id, {latest} from stored_labels {only} group by 1",
+            "located": self._unmasked(traces, *_ABOUT, "tags"),
             "traces": "select * exclude (first_seq, last_seq) from located",
-            "steps": f"""
-                select * replace ({self._unmasked("input", "output")}) from (
-                    select {_STEP_COLUMNS}
-                    from (select *, 0 as part from stored_spans
-                        union all by name from {scans["extras"]} where seq {between}) s
-                    join (from {scans["layout"]} {only} where seq {between}) l
-                        using (seq, part))""",
+            "steps": self._unmasked(steps, "input", "output"),
             "messages": "select * exclude (seq) from stored_messages "
             "where message_id in (select unnest(prompt) from steps)",
         }[name]
 
-    def _unmasked(self, *columns: str) -> str:
-        return ", ".join(f"{self._unmask(column)} as {column}" for column in columns)
+    def _unmasked(self, sql: str, *columns: str) -> str:
+        shown = ", ".join(f"{_unmask(column)} as {column}" for column in columns)
+        return f"select * replace ({shown}) from ({sql})" if self._real else sql
 
-    def _unmask(self, column: str) -> str:
-        if not self._real:
-            return column
-        real = "coalesce(getvariable('real_values')[mask], mask)"
-        masks = f"regexp_extract_all({column}, {literal(PSEUDONYM)})"
-        return f"list_reduce({masks}, lambda text, mask: replace(text, mask, {real}), {column})"
+
+def _unmask(column: str) -> str:
+    if column == "tags":
+        return f"map(map_keys(tags), [{_unmask('tag')} for tag in map_values(tags)])"
+    real = "coalesce(getvariable('real_values')[mask], mask)"
+    masks = f"regexp_extract_all({column}, {literal(PSEUDONYM)})"
+    return f"list_reduce({masks}, lambda text, mask: replace(text, mask, {real}), {column})"
+
+
+def _latest(name: str) -> str:
+    """Spell the label that counts. An empty text withdraws an earlier one."""
+    latest, is_text = f"arg_max({name}, seq)", schema.LABELS.field(name).type == pa.string()
+    return f"nullif({latest}, '') as {name}" if is_text else f"{latest} as {name}"

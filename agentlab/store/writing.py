@@ -98,10 +98,12 @@ def write_labels(store: Store, labels: pa.Table) -> pa.Table:
         )
         found = pc.is_in(labels["trace_id"], known["trace_id"])
         if not known.num_rows:
-            example = f", such as {labels['trace_id'][0].as_py()!r}" if labels.num_rows else ""
+            example = (
+                f" (the first has {labels['trace_id'][0].as_py()!r})" if labels.num_rows else ""
+            )
             raise AgentlabError(
-                f"None of the {labels.num_rows} labels has the trace_id of a trace in this "
-                f"workspace{example}; load the traces first, and compare with traces().trace_id."
+                f"No label has the trace_id of a trace in this workspace{example}; load the traces "
+                "first, and compare with traces().trace_id."
             )
         store.labels.append(labels.filter(found))
         store.labels.compact()

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from datetime import date, datetime
@@ -51,17 +52,38 @@ def test_a_period_holds_its_start_but_not_its_end(week, start):
     assert ids(week.between(start)) == ["d2", "d3", "d4", "d5"]
 
 
-@pytest.mark.parametrize("period", [("01/02/2026", None), ("2026-03-04", "2026-03-02")])
+@pytest.mark.parametrize(
+    "period", [("01/02/2026", None), (2026, None), ("2026-03-04", "2026-03-02")]
+)
 def test_an_unclear_period_is_refused(week, period):
     with pytest.raises(al.AgentlabError, match="start"):
         week.between(*period)
 
 
-def test_a_mistake_names_the_column(week):
-    with pytest.raises(al.AgentlabError, match="verson"):
-        week.where("verson = 'v1'")
-    with pytest.raises(al.AgentlabError, match="nothing"):
-        week.sql("select * from nothing")
+@pytest.mark.parametrize(
+    ("condition", "remedy"),
+    [
+        ("verson = 'v1'", "no column verson. Did you mean version?"),
+        ("channel = 'web'", "write tags['channel']"),
+        ('version = "2.4.0"', "single quotes, as in '2.4.0'"),
+        ("status = 'error'", "from steps where"),
+        ("trace_id in (select trace_id from steps where nam = '')", '"nam"'),
+        (pd.Series([True]), "must be text, not Series"),
+    ],
+)
+def test_a_mistaken_condition_gets_its_remedy(week, condition, remedy):
+    with pytest.raises(al.AgentlabError, match=re.escape(remedy)):
+        week.where(condition)
+
+
+def test_other_mistakes_get_theirs(week, ws):
+    with pytest.raises(al.AgentlabError, match="no table spans; use traces, steps"):
+        week.sql("select * from spans")
+    with pytest.raises(al.AgentlabError, match="is a workspace"):
+        ws.load(week.path)
+    with pytest.raises(al.AgentlabError, match=r"use label\(\)"):
+        ws.load(pd.DataFrame({"trace_id": ["d1"], "outcome": ["failure"]}))
+    assert repr(week.where("trace_id = 'd1'")).startswith("<Selection of 1 trace where")
 
 
 def test_a_selection_follows_later_loads(ws):

@@ -151,7 +151,7 @@ def test_a_source_that_is_not_there_is_refused(loaded, tmp_path):
         (str(tmp_path / "*.json"), "no files"),
         (tmp_path, "no files"),
         ([], "empty"),
-        (5, "cannot be a int"),
+        (5, "not int"),
     ]:
         with pytest.raises(AgentlabError, match=words):
             loaded(source)

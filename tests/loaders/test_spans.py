@@ -387,3 +387,12 @@ def test_an_old_message_is_no_query_when_the_limit_took_the_new_ones(step):
     sent["llm.input_messages.1.message.content"] = "An earlier turn"
     row = step({"openinference.span.kind": "LLM", **sent}, droppedAttributesCount=20)
     assert (row["query"], row["input"], len(row["prompt"])) == (None, None, 1)
+
+
+def test_a_history_is_read_alike_whether_it_grows_or_is_rewritten(loaded):
+    turns = [say("user", "One"), say("assistant", "Two"), say("user", "Three")]
+    sent = [turns[:1], turns, turns[:1], turns[1:], turns]
+    got = loaded([request(span(chat(messages))) for messages in sent])
+    assert [" ".join(text for _, text in got.prompt(row)) for row in got.rows] == [
+        *("One", "One Two Three", "One", "Two Three", "One Two Three")
+    ]

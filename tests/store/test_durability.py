@@ -44,7 +44,7 @@ def test_a_loader_killed_at_random_moments_can_simply_be_repeated(ws, export):
     for _ in range(6):
         with start_loader(ws.path, export) as loader:
             loader.stdout.readline()
-            time.sleep(rng.uniform(0.3, 1.2))
+            time.sleep(rng.uniform(0.05, 0.4))
             loader.kill()
         before, stored = stored, count_whole_traces(ws)
         assert stored >= before

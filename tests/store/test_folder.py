@@ -7,6 +7,7 @@ import pytest
 from traces import run
 
 import agentlab as al
+from agentlab.store.engine import query
 
 
 @pytest.mark.parametrize("name", ["a b", "客服", "100%25#?", "it's", "user_id=bob", "st*r"])
@@ -29,6 +30,12 @@ def test_a_workspace_is_private_to_its_owner(ws):
     ws.traces()
     for path in (ws.path, *ws.path.iterdir()):
         assert not path.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO), path
+
+
+def test_queries_spill_only_into_the_cache(ws):
+    spill = ws.sql("select current_setting('temp_directory') as folder").folder[0]
+    assert spill.startswith(str(ws.path / "cache"))
+    assert query("select current_setting('temp_directory')")[0].to_pylist() == [""]
 
 
 def test_a_folder_with_the_users_own_reports_is_not_taken_over(tmp_path):

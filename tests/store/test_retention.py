@@ -29,6 +29,8 @@ def same_totals(one, other):
 def test_detail_goes_and_totals_stay(ws, runs):
     table, old = runs
     before = load(ws, table).metrics("scenario", "1w")
+    (left := ws.path / "cache" / "spill-of-a-killed-process").mkdir()
+    (left / "block").write_text("old secret")
     assert ws.expire(keep_days=5) == old and len(ws) == 300 - old
     assert not files_with(ws.path, "old secret") and not files_with(
         ws.path / "agentlab-state", "'r1"

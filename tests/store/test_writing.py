@@ -76,7 +76,7 @@ def test_labels_for_unknown_traces_are_reported(ws):
     ws.load([run(id="a")])
     with pytest.warns(UserWarning, match="'z'"):
         ws.label({"a": "failure", "z": "failure"})
-    with pytest.raises(al.AgentlabError, match="None of the 1 labels"):
+    with pytest.raises(al.AgentlabError, match=r"No label has.*'z'"):
         ws.label({"z": "failure"})
     assert ws.traces().outcome[0] == "failure"
 

@@ -100,7 +100,8 @@ def _read_request(row: Row, span: Span, fields: Fields, histories: Histories) ->
     # Past the SDK's limit on attributes, only the raw request still has every message.
     if fields.input is not None and (sent is None or DROPPED in span.attributes):
         sent = arguments(fields.input)
-    messages = histories.read(sent) if type(sent) is str and sent[:1] == "[" else None
+    is_list = type(sent) is str and sent[:1] == "["
+    messages = histories.read(sent, span.trace_id) if is_list else None
     if messages is None:
         sent = parsed(sent)
         if type(sent) is dict and not is_message(sent):

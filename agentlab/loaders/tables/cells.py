@@ -32,6 +32,7 @@ TIMES = ("start_time", "end_time")
 
 _AMOUNT = re.compile(r"([^\d.,+-]*)([+-]?[\d.,]*\d(?:e[+-]?\d+)?)(\D*)")
 _CLEAR = re.compile(r"\d+(?:\.(?:\d\d?|\d{4,}))?")  # the common case, in no doubt
+_ROUNDED = re.compile(r"\d[.,]\d+E\+\d\d")
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _SPELLINGS = {
     ".": re.compile(r"[+-]?(?:\d*|[1-9]\d{0,2}(?:,\d{3})+)(?:\.\d+)?(?:e[+-]?\d+)?"),
@@ -55,11 +56,15 @@ def text(cell: Any) -> str | None:
 def identifier(cell: Any) -> str | None:
     """Read an id, unless a spreadsheet has already rounded it."""
     is_rounded = isinstance(cell, float) and abs(cell) >= 2**53
-    if is_rounded or (isinstance(cell, str) and re.fullmatch(r"\d[.,]\d+E\+\d\d", cell)):
+    if is_rounded or (isinstance(cell, str) and _ROUNDED.fullmatch(cell)):
         raise AgentlabError(f"the id {cell} has lost digits; export its column as text")
     result = cell.strip() or None if isinstance(cell, str) else text(cell)
     # pandas writes whole numbers so when their column has gaps.
-    return re.sub(r"^(\d+)[.,]0$", r"\1", result) if result and result[-1] == "0" else result
+    return (
+        result[:-2]
+        if result and result[-2:] in (".0", ",0") and result[:-2].isdecimal()
+        else result
+    )
 
 
 def plain(cell: Any) -> Any:
@@ -132,7 +137,7 @@ class Spelling:
     def outcome(self, cell: Any) -> str | None:
         """Read success, partial or failure. Any other value comes back as its text."""
         try:
-            is_number = isinstance(cell, str) and _split(cell)[0]
+            is_number = isinstance(cell, str) and not cell.isalpha() and _split(cell)[0]
             return values.outcome(self.number("outcome", cell) if is_number else cell)
         except AgentlabError:
             return text(cell)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import islice
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,8 @@ from agentlab.loaders.tables.files import Row, Table, open_table
 from agentlab.loaders.tables.rows import typed_rows
 from agentlab.loaders.text import decode
 from agentlab.schema import LABELS, OUTCOMES
+
+_MOST_COLUMNS = 1000  # a dict with more keys is one of trace ids
 
 
 def labels(source: Any, fields: names.Fields = None) -> pa.Table:
@@ -90,7 +93,7 @@ def _open(source: Any, chosen: Mapping[str, str]) -> Table:
     if hasattr(source, "columns"):
         return open_table(source, rate)
     if hasattr(source, "items"):  # a dict, or a Series
-        if _rate(list(map(str, source.keys())), chosen):
+        if _rate(list(map(str, islice(source.keys(), _MOST_COLUMNS))), chosen):
             return _dicts(enumerate(_columnwise(source), 1))
         return _dicts(enumerate((_by_id(*pair) for pair in source.items()), 1))
     if isinstance(source, Iterable):

@@ -58,9 +58,12 @@ def records(
     names.require(table.header, chosen)
     columns = _columns(table, chosen)
     if not columns:
+        labels = names.match(table.header, names.LABELS, {})
         raise AgentlabError(
             f"No column is known to hold the users' queries; the table has "
             f'{names.listed(table.header)}. Name it, as in fields={{"query": "my column"}}.'
+            + " If these are labels, use label()."
+            * ("trace_id" in labels and len(labels) > 1)
         )
     yield from _converted(table, columns, Counter())
 

@@ -26,7 +26,7 @@ def main(size: int, folder: str | None) -> None:
     ws.remove_model()
     ids = timed("signals", ws.signals).trace_id
     model = timed(f"train on {len(ids):,} traces, reading their steps included", ws.train)
-    graphs, _ = timed("graphs", lambda: graphs_for(ws._scope(), model._trained))
+    graphs, _ = timed("graphs, which train() kept", lambda: graphs_for(ws._scope(), model._trained))
     ready, unseen = served(model._trained), np.full(len(graphs), -1)
     timed("predict from ready graphs", lambda: ready.predict(graphs, unseen))
     print(f"  {len(graphs) / timed.last:,.0f} traces a second")

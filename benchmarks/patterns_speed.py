@@ -16,6 +16,7 @@ from measuring import Meter
 
 import agentlab as al
 from agentlab import simulate
+from agentlab.features.encoder import Packed, to_column
 from agentlab.features.vectors import TextVectors, request_vectors
 from agentlab.patterns import space
 from agentlab.patterns.fitting import fit_patterns
@@ -24,16 +25,16 @@ from agentlab.patterns.recipe import Recipe
 
 
 def main(size):
-    scope = al.load(trace.request for trace in simulate.generate())._scope()
+    scope = al.load(trace.request for trace in simulate.generate(traces=2000))._scope()
     few = profile(scope)
     texts = request_vectors(scope, few.traces["trace_id"])
     rng = np.random.default_rng(0)
     rows = np.sort(rng.integers(len(few.behaviour), size=size))
     traces = few.traces.take(rows).set_column(1, "first_seq", pa.arange(0, size))
     many = replace(few, traces=traces, behaviour=few.behaviour[rows])
-    vectors = texts.distinct[texts.rows[rows]]
-    for block in np.array_split(vectors, 100):
-        block += 0.01 * rng.standard_normal(block.shape, np.float32)
+    blocks = map(texts.distinct.__getitem__, np.array_split(texts.rows[rows], 100))
+    noisy = (block + 0.01 * rng.standard_normal(block.shape, np.float32) for block in blocks)
+    vectors = Packed(pa.chunked_array([pa.concat_arrays(list(map(to_column, noisy)))]))
     with (
         patch.object(space, "profile", return_value=many),
         patch.object(space, "request_vectors", return_value=TextVectors(np.arange(size), vectors)),

@@ -15,6 +15,14 @@ from agentlab.store.frames import to_frame
 from agentlab.store.scope import Scope
 
 _SHOWN = 6
+_SUBJECTS = {
+    "run": "whole run",
+    "user": "user's message",
+    "message": "agent's message",
+    "decision": "model call that picks a tool",
+    "inner": "step inside a tool",
+    "other": "step of the framework",
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -117,7 +125,9 @@ class Explanation:
 
     def _main(self) -> pd.DataFrame:
         largest = self.fields.attribution.abs().nlargest(_SHOWN).index
-        return self.fields.loc[largest, ["subject", "meaning", "attribution"]].round(2)
+        main = self.fields.loc[largest]
+        subject = main.subject.where(main.tool, main.subject.replace(_SUBJECTS))
+        return main[["subject", "meaning", "attribution"]].assign(subject=subject).round(2)
 
     def _headline(self) -> str:
         runs = self.runs

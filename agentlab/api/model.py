@@ -85,7 +85,7 @@ class Card:
 
     def _lines(self) -> list[str]:
         failed = "" if self.failures is None else f" ({self.failures:,} failed)"
-        serves = "a blend, by these weights" if self.served == "blend" else self.served
+        serves = "a blend of log-odds, by these weights" if self.served == "blend" else self.served
         use = "fills in unknown verdicts and " * (self.target == "outcomes")
         lines = [
             f"Learnt from {_TARGETS[self.target]}: {self.runs:,} runs{failed}. Scores are on "

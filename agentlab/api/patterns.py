@@ -55,7 +55,8 @@ class Pattern(Selection):
         return self._ask(central)
 
     def __repr__(self) -> str:
-        return f"<Pattern {self.pattern_id}, {self.name!r}: {len(self):,} traces>"
+        count = len(self)
+        return f"<Pattern {self.pattern_id}, {self.name!r}: {count:,} trace{'s' * (count != 1)}>"
 
 
 @dataclass
@@ -228,7 +229,9 @@ class Patterns(Exploring):
 
     def __repr__(self) -> str:
         shown = self.table[["pattern_id", "name", "traces", "judged", "failures"]]
-        return f"{len(shown)} patterns\n{shown.to_string(index=False, max_rows=30)}"
+        if not (count := len(shown)):
+            return "No patterns"
+        return f"{count} pattern{'s' * (count > 1)}\n{shown.to_string(index=False, max_rows=30)}"
 
     def _repr_html_(self) -> str:
         from agentlab.reports.sections import pattern_list

@@ -76,8 +76,6 @@ def teachable(scope: Scope, judged: pa.Table, groups: str | None = None) -> pd.D
 
 def choose(runs: pd.DataFrame, groups: str | None, most_steps: float, seed: int) -> Examples:
     """Pick the best target that the runs have, a sample that fits the budget, and its folds."""
-    if len(runs) < FEWEST_RUNS:
-        raise AgentlabError(f"Training needs at least {FEWEST_RUNS} traces, not {len(runs)}.")
     random, target = np.random.default_rng(seed), _target(runs)
     runs = runs[runs[target].notna()]
     chance = _chances(runs.steps.to_numpy(), runs[target].to_numpy() > 0.5, most_steps)

@@ -75,7 +75,7 @@ class Graphs:
             moved = links.ends[:, chosen] + np.stack([shift[kind][graph] for kind in relation[::2]])
             edges[relation] = Edges(graph, moved, links.weight[chosen])
         used, text = np.unique(np.r_[0, self.requests.rows[graphs]], return_inverse=True)
-        requests = TextVectors(text[1:], self.requests.distinct[used].astype(np.float32))
+        requests = TextVectors(text[1:], self.requests.distinct[used])
         return Graphs(nodes, edges, self.words[rows["step"]], requests)
 
     def tables(self, count: int) -> Tables:

@@ -49,14 +49,16 @@ class Served:
         odds = {name: np.zeros(len(graphs)) for name in ("graph", *BASELINES)}
 
         def read(rows: Indices, some: Graphs, batch: Any) -> None:
-            each = {"graph": [member(batch).heads[:, 0].cpu() for member in self.members]}
+            own = fold[rows[0]]
+            asked = range(len(self.members)) if own < 0 else [own]
+            each = {"graph": [self.members[n](batch).heads[:, 0].cpu() for n in asked]}
             for name, learners in self._baselines.items():
                 x = BASELINES[name].inputs(some)
-                each[name] = [learner(x) for learner in learners]
+                each[name] = [learners[n](x) for n in asked]
             for name, values in each.items():
-                odds[name][rows] = np.sum(self.shares(fold[rows]) * np.stack(values), axis=0)
+                odds[name][rows] = np.mean(values, axis=0, dtype=float)
 
-        self.each_batch(read, graphs, "Predicting")
+        self.each_batch(read, graphs, "Predicting", apart=fold)
         odds["rules"] = rule_odds(graphs)
         blended = sum(weight * odds[name] for name, weight in self.card.weights.items())
         return {"risk": expit(blended + self.card.bias).round(5), **odds}
@@ -78,9 +80,21 @@ class Served:
         return np.where(fold < 0, 1 / len(members), members == fold)
 
     def each_batch(
-        self, read: Callable[[Indices, Graphs, Any], _T], graphs: Graphs, what: str
+        self,
+        read: Callable[[Indices, Graphs, Any], _T],
+        graphs: Graphs,
+        what: str,
+        apart: Indices | None = None,
     ) -> list[_T]:
-        """Apply a function to the rows, the graphs and the tensors of each batch, on threads."""
+        """Apply a function to the rows, the graphs and the tensors of each batch, on threads.
+
+        Graphs with different numbers in ``apart`` are in different batches.
+        """
+        sizes, apart = graphs.sizes(), np.zeros(len(graphs), int) if apart is None else apart
+        groups = (np.flatnonzero(apart == number) for number in np.unique(apart))
+        batches = (
+            own[rows] for own in groups for rows in alike_in_length(sizes[own], _BATCH_STEPS)
+        )
 
         def work(rows: Indices) -> _T:
             result = read(rows, some := graphs.take(rows), self.scales.batch(some, where))
@@ -89,7 +103,7 @@ class Served:
 
         counted = progress(what, len(graphs), " traces")
         with counted as bar, device() as where, ThreadPoolExecutor(_THREADS) as pool:
-            return list(pool.map(work, alike_in_length(graphs.sizes(), _BATCH_STEPS)))
+            return list(pool.map(work, batches))
 
     def _network(self, part: str) -> PathGNN:
         about = self._model.about

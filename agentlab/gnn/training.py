@@ -11,7 +11,6 @@ import pyarrow as pa
 import torch
 from numpy.typing import NDArray
 
-from agentlab.errors import AgentlabError
 from agentlab.features.consensus import Indices
 from agentlab.gnn.baselines import BASELINES
 from agentlab.gnn.building import Builder
@@ -51,10 +50,6 @@ def train(
     ``built`` is given the workspace's graphs, followed by altered copies, to keep for later.
     ``kinds`` and ``connected`` leave out planted faults and edges, to measure what they add.
     """
-    if not isinstance(budget, int | float) or not 0 < budget < np.inf:
-        raise AgentlabError(f"budget cannot be {budget!r}; give a number of seconds above 0.")
-    if not isinstance(seed, int) or not 0 <= seed < 2**31:
-        raise AgentlabError(f"seed cannot be {seed!r}; give a whole number from 0 up.")
     runs = teachable(scope, assessed["signals"], groups)
     examples, random = choose(runs, groups, _TAUGHT * budget, seed), np.random.default_rng(seed)
     builder = Builder(scope, assessed)

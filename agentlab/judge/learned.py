@@ -14,7 +14,7 @@ from agentlab.features.encoder import Vectors, from_column, to_column
 from agentlab.features.vectors import request_vectors
 from agentlab.gnn import saving
 from agentlab.gnn.card import Card, has_degraded
-from agentlab.gnn.examples import rows_of, teachable
+from agentlab.gnn.examples import FEWEST_RUNS, rows_of, teachable
 from agentlab.gnn.saving import Trained
 from agentlab.judge.assessment import assessment, assessment_key
 from agentlab.loaders.workers import for_job, ordered_map
@@ -74,6 +74,12 @@ def trusted(scope: Scope) -> Trained | None:
 
 def learn(scope: Scope, groups: str | None, budget: float, seed: int) -> Trained:
     """Train a model on a scope, and keep the graphs that this builds."""
+    if not isinstance(budget, int | float) or not 0 < budget < np.inf:
+        raise AgentlabError(f"budget cannot be {budget!r}; give a number of seconds above 0.")
+    if not isinstance(seed, int) or not 0 <= seed < 2**31:
+        raise AgentlabError(f"seed cannot be {seed!r}; give a whole number from 0 up.")
+    if (count := scope.count()) < FEWEST_RUNS:
+        raise AgentlabError(f"Training needs at least {FEWEST_RUNS} traces, not {count}.")
     from agentlab.gnn.training import train
 
     return train(scope, assessment(scope), groups, budget, seed, partial(_graph_tables, scope))
@@ -169,12 +175,13 @@ def _key(scope: Scope, model: Trained) -> object:
 def _recheck(scope: Scope, model: Trained) -> Tables:
     """Test the latest runs whose target the model was not taught."""
     card, runs = model.about.card, teachable(scope.whole, assessment(scope)["signals"])
+    runs = runs[runs[card.target].notna()]
     fold, taught = model.taught(
         scope.snapshot.store, pa.chunked_array([runs.trace_id], pa.string())
     )
     y: NDArray[Any] = runs[card.target].to_numpy(float)
     news = (fold < 0) | ((taught != y) & (card.target == "outcomes"))
-    recent = runs[news & ~np.isnan(y)].sort_values(["start_time", "first_seq"]).tail(_RECENT)
+    recent = runs[news].sort_values(["start_time", "first_seq"]).tail(_RECENT)
     degraded = False
     if len(recent) >= _FEWEST_RECENT:
         found = predictions(scope.among(pa.table({"trace_id": recent.trace_id})), model)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from agentlab.features.encoder import Vectors, unit
 from agentlab.features.neighbours import neighbours
@@ -25,17 +26,21 @@ _SAME_CENTRE = 0.88
 _SEEDING = threading.Lock()
 
 
-def find_communities(space: Space, seed: int) -> Labels:
+def find_communities(space: Space, seed: int, new: NDArray[np.bool_] | None = None) -> Labels:
     """Label each trace with its fine group, from 1.
 
     Leiden runs on a graph of neighbours. Unless that holds every trace and follows topics, each
-    trace then joins the nearest centre.
+    trace then joins the nearest centre. If only groups of ``new`` traces matter, a smaller graph
+    that favours those will do.
     """
     _, first, point, counts = np.unique(
         space.deed * (space.text.max() + 1) + space.text, True, True, True
     )
     copies = np.repeat(np.arange(len(first)), np.minimum(counts, _COPIES))
-    chosen = copies[sample(space.deed[first[copies]], _GRAPH_NODES)]
+    kinds, most = space.deed, _GRAPH_NODES
+    if new is not None:
+        kinds, most = 2 * kinds + new, most // 2
+    chosen = copies[sample(kinds[first[copies]], most)]
     nodes = space.vectors(first[chosen])
     # Topics shade into one another, so only a clear gain justifies more of them. What an agent
     # does is sharper, and a run belongs with those that did the same, whatever its request.
@@ -80,10 +85,11 @@ def _leiden(nodes: Vectors, seed: int, nearly: float) -> Labels:
     edges, weights = edges[real], likeness.ravel()[real].astype(float) ** 2
     if not len(edges):
         return np.arange(len(nodes))
-    graph = igraph.Graph(len(nodes), edges)
+    graph = igraph.Graph(len(nodes), zip(*edges.T.tolist(), strict=True))
 
     def run(weights: Any, resolution: float) -> Labels:
-        return np.array(graph.community_leiden("modularity", weights, resolution).membership)
+        found = graph.community_leiden("modularity", weights.tolist(), resolution)
+        return np.array(found.membership)
 
     def merit(labels: Labels) -> float:
         """The silhouette alone likes tiny groups of paraphrases, so cut edges count against it."""

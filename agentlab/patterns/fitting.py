@@ -4,6 +4,7 @@ import copy
 
 import numpy as np
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from agentlab.features.encoder import unit
 from agentlab.patterns import identity
@@ -74,7 +75,7 @@ def _extend(space: Space, saved: Labels, history: History, only_join: bool) -> L
     if only_join:
         return identity.joined(space, saved)
     fine, broad = history.known["fine"], history.known["broad"]
-    cells = identity.extended(space, _communities(space, history.recipe), saved, fine)
+    cells = identity.extended(space, _communities(space, history.recipe, saved == 0), saved, fine)
     old, space = _levels(history, saved)["broad"], space.without_problems()
     live = np.unique(old[old > 0])
     room, centres = MOST_BROAD - len(live), space.centres(old)[live]
@@ -88,8 +89,11 @@ def _extend(space: Space, saved: Labels, history: History, only_join: bool) -> L
     return cells
 
 
-def _communities(space: Space, recipe: Recipe) -> Labels:
-    labels = (dense_groups if recipe.by == "model" else find_communities)(space, recipe.seed)
+def _communities(space: Space, recipe: Recipe, new: NDArray[np.bool_] | None = None) -> Labels:
+    if recipe.by == "model":
+        labels = dense_groups(space, recipe.seed)
+    else:
+        labels = find_communities(space, recipe.seed, new)
     return labels * (space.likeness(space.centres(labels), labels) >= identity.LEAST_SIMILARITY)
 
 

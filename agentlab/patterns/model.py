@@ -1,6 +1,6 @@
 """A set of patterns: who belongs to which, what each is called, and what people changed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -127,6 +127,8 @@ class Fit:
 
     def merge(self, level: Level, patterns: Sequence[int | str]) -> int:
         """Show several patterns as the first of them, and return its id."""
+        if isinstance(patterns, str) or not isinstance(patterns, Iterable):
+            raise AgentlabError(f"patterns cannot be {patterns!r}; give a list, such as [3, 8].")
         numbers = list(dict.fromkeys(self.find(level, pattern) for pattern in patterns))
         if len(numbers) < 2:
             raise AgentlabError(f"Merging needs two patterns or more, not {list(patterns)}.")

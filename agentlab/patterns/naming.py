@@ -26,6 +26,7 @@ class Traits:
     tools: dict[str, float]
     problems: dict[str, float]
     idle: float  # the share with no action
+    sound: float  # the share with no problem
     silent: float  # the share with no tool call
     path: list[str]
     words: list[str]
@@ -85,6 +86,7 @@ def _traits(behaviours: list[Behaviour], of_members: Labels, words: list[str]) -
         shares("path"),
         shares("problems"),
         without("actions"),
+        without("problems"),
         without("path"),
         path,
         words,
@@ -103,8 +105,8 @@ def _names(
     if words and not (everywhere and weights["actions"] + weights["path"]):
         yield from (sentence_case(", ".join(words[:count])) for count in (2, 3, 4))
         return
-    problems = [describe(code).phrase for code in _usual(group.problems)[:2]]
-    trouble = f", {listed(problems)}" if problems and weights["problems"] else ""
+    problems = _trouble(group)
+    trouble = f", {problems}" if problems and weights["problems"] else ""
     reads = {
         tool: share**2 / everywhere[tool]  # common here, and rare elsewhere
         for tool, share in group.tools.items()
@@ -112,7 +114,7 @@ def _names(
     }
     deed = sentence_case(_deed(group, reads, only=not trouble))
     if trouble and deed in ("Answers", "Answers without tools"):
-        deed, trouble = sentence_case(listed(problems)), ""
+        deed, trouble = sentence_case(problems), ""
     if group.tools or problems:
         yield deed + trouble
     for count in (2, 3):
@@ -120,6 +122,17 @@ def _names(
             yield f"{deed}{trouble}: {', '.join(words[:count])}"
     route = PATH_SEPARATOR.join(group.path[:_LONGEST_PATH])
     yield f"{deed}{trouble}" + f" ({route})" * bool(route)
+
+
+def _trouble(group: Traits) -> str:
+    """Say what usually goes wrong, which may be one thing or another."""
+    if usual := _usual(group.problems):
+        return listed([describe(code).phrase for code in usual[:2]])
+    if 1 - group.sound <= _USUAL:
+        return ""
+    if sum(list(group.problems.values())[:2]) <= _USUAL:
+        return "goes wrong in various ways"
+    return listed([describe(code).phrase for code in list(group.problems)[:2]], "or")
 
 
 def _deed(group: Traits, reads: dict[str, float], only: bool) -> str:

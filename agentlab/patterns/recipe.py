@@ -28,11 +28,15 @@ class Recipe(msgspec.Struct, frozen=True):
     @classmethod
     def checked(cls, by: str, changes: Mapping[str, float] | None, seed: int) -> Self:
         """Make a recipe from a user's arguments."""
+        by = "behaviour" if by == "behavior" else by
         if by not in WEIGHTS:
             raise AgentlabError(f"by cannot be {by!r}; use {', '.join(map(repr, WEIGHTS))}.")
         if by == "model" and changes:
             raise AgentlabError('weights do not apply to by="model"; leave them out.')
-        numbers = {part: float(weight) for part, weight in (changes or {}).items()}
+        try:
+            numbers = {part: float(weight) for part, weight in dict(changes or {}).items()}
+        except (TypeError, ValueError):
+            numbers = {"topic": math.nan}
         merged = WEIGHTS[by] | numbers
         usable = min(merged.values()) >= 0 and 0 < sum(merged.values()) < math.inf
         if not usable or merged.keys() - set(PARTS):

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from agentlab.features.encoder import Vectors, unit
 from agentlab.features.vectors import blanked
@@ -28,9 +27,9 @@ class Topics:
         A sample of the distinct texts, which is all of them if they are few.
     """
 
-    def __init__(self, meanings: NDArray[Any], texts: pa.ChunkedArray, spelled: bool) -> None:
+    def __init__(self, meanings: Vectors, texts: pa.ChunkedArray, spelled: bool) -> None:
         self.has_text = len(meanings) > 0
-        self.centre = meanings.sum(axis=0, dtype=np.float32) / max(len(meanings), 1)
+        self.centre = meanings.sum(axis=0) / max(len(meanings), 1)
         centred = meanings - self.centre
         spread, axes = np.linalg.eigh(centred.T @ centred)
         kept = np.argsort(-spread)[: np.clip(len(meanings) - 1, 0, _WIDTH)]
@@ -39,9 +38,8 @@ class Topics:
         worthwhile = spelled and 2 * _WIDTH <= len(meanings) < _MOST_SPELLED
         self._spelling = _fit_spelling(_openings(texts)) if worthwhile else None
 
-    def place(self, meanings: NDArray[Any], texts: pa.ChunkedArray) -> Vectors:
+    def place(self, meanings: Vectors, texts: pa.ChunkedArray) -> Vectors:
         """Having no text is a direction of its own, and so is being the only text."""
-        meanings = meanings.astype(np.float32, copy=False)
         placed, real = unit(meanings @ self._axes - self.centre @ self._axes), meanings.any(axis=1)
         if self._spelling:
             spelling = unit(self._spelling(_openings(texts)))

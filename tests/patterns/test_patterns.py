@@ -3,13 +3,17 @@ import shutil
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from traces import files_with, run
 
 import agentlab as al
 from agentlab.patterns import communities
 from agentlab.patterns.keywords import keywords
+from agentlab.patterns.naming import name_groups
 from agentlab.patterns.phrases import does, does_all
+from agentlab.patterns.profiles import Behaviour, Profiles
+from agentlab.patterns.recipe import Recipe
 
 KINDS = {
     "cancel": ("cancel my booking", ["get_reservation", "cancel_reservation"]),
@@ -69,7 +73,7 @@ def shop(assessed, tmp_path):
     return al.Workspace(shutil.copytree(assessed.path, tmp_path / "shop"))
 
 
-@pytest.mark.parametrize("by", ["behaviour", "path"])
+@pytest.mark.parametrize("by", ["behavior", "path"])
 def test_planted_behaviours_are_found_named_and_rated(shop, by):
     patterns = shop.patterns(by)
     assert by_kind(patterns) == {"cancel": {1}, "refund": {2}, "hours": {3}, "chat": {4}}
@@ -122,6 +126,13 @@ def test_a_rare_sharp_pattern_survives_sampling(text_ws, monkeypatch):
     assert all(rare not in ids for ids in found.values())
 
 
+def test_a_small_launch_is_found_among_many_old_runs(shop, monkeypatch):
+    shop.patterns()
+    monkeypatch.setattr(communities, "_GRAPH_NODES", 120)
+    shop.load(traffic(1, gift=10, cancel=5))
+    assert by_kind(shop.patterns())["gift"] == {5}
+
+
 def test_many_patterns_have_a_dozen_broad_ones_and_distinct_names(text_ws):
     text_ws.load(
         [run("do it", [f"update_{'abcdefghijklmnopqrst'[n % 20] * 3}"]) for n in range(200)]
@@ -157,7 +168,7 @@ def test_little_to_go_on(text_ws, runs):
 
 
 @pytest.mark.parametrize(
-    "options", [{"by": "mood"}, {"weights": {"mood": 1}}, {"weights": {"path": -1}}]
+    "options", [{"by": "mood"}, *({"weights": w} for w in ({"mood": 1}, {"path": -1}, "topic"))]
 )
 def test_bad_arguments_are_named(ws, options):
     with pytest.raises(al.AgentlabError, match=f"{next(iter(options))} cannot be"):
@@ -222,6 +233,8 @@ def test_a_name_that_is_taken_or_a_failed_merge_changes_nothing(shop):
     before = names(patterns)
     with pytest.raises(al.AgentlabError, match="no other pattern"):
         patterns.merge([3, 4], name=before[1])
+    with pytest.raises(al.AgentlabError, match="give a list"):
+        patterns.merge(3, 4)
     with pytest.raises(al.AgentlabError, match="no pattern 9"):
         patterns.rename(9, "Nine")
     assert names(shop.patterns()) == names(patterns) == before
@@ -291,6 +304,19 @@ def test_a_shared_verb_is_said_once():
         does_all(["update_seat", "cancel_order", "update_meal"])
         == "cancels an order, updates a seat and a meal"
     )
+
+
+def test_a_group_with_no_one_usual_problem_is_still_named_as_failing():
+    codes = ["logic.hidden_failure", "run.no_answer", "run.step_limit", "logic.loop"]
+    behaviours = [Behaviour(("cancel_order",), ("cancel_order",), (code,)) for code in codes]
+    runs = Profiles(pa.table({"request": ["..."] * 4}), np.arange(4), behaviours, {})
+    ((name, _),) = name_groups(runs, np.ones(4, int), Recipe().weights, {}).values()
+    assert name == "Cancels an order, goes wrong in various ways"
+
+
+def test_a_word_that_every_group_says_names_none():
+    groups = [[f"{word} 5 euros", f"euros, {word}"] for word in ("refund", "transfer", "deposit")]
+    assert keywords(groups) == [["refund"], ["transfer"], ["deposit"]]
 
 
 def test_chinese_is_segmented_into_words():

@@ -43,10 +43,14 @@ COMMON: dict[str, Any] = {
 class _Held(Selection):
     """A selection that answers from one snapshot, so that a report's parts agree and share work."""
 
-    def __init__(self, of: Selection) -> None:
+    def __init__(self, of: Selection, beside: "_Held | None" = None) -> None:
         super().__init__(of._store, of._filter)
-        self._held = of._scope()
-        self._turn = RLock()  # a scope is for one thread, and a template may have several
+        self._held: Scope = beside._held.beside(of._filter) if beside is not None else of._scope()
+        # A scope is for one thread, and a template may have several.
+        self._turn: RLock = beside._turn if beside is not None else RLock()
+
+    def where(self, condition: str) -> Selection:
+        return _Held(super().where(condition), self)
 
     def _ask(self, question: Callable[[Scope], _T]) -> _T:
         with self._turn:
@@ -170,6 +174,10 @@ class Report:
         for output in map(saving.output_of, map(self.voice.vetted, things)):
             self._outputs.append(output)
             self._display(output)
+
+    def patterns(self) -> Patterns:
+        """Return the workspace's patterns, with only the report's runs in them."""
+        return Patterns._of(self.traces, self.traces._ask(workspace_patterns), True)
 
     def diagnose(self, broad: pd.DataFrame) -> tuple[Diagnosis, list[tuple[Any, Diagnosis]]]:
         """Diagnose the runs, and the failing rows of the broad patterns' table, all in one go."""

@@ -35,6 +35,7 @@ class Spending:
     models: pd.DataFrame
     jobs: pd.DataFrame
     timeline: pd.DataFrame
+    unit: str  # of the timeline
     savings: pd.DataFrame
     dearest: pd.DataFrame
 
@@ -50,12 +51,14 @@ def spending(scope: Scope) -> Spending:
     )
     span = "select coalesce(epoch(max(start_time) - min(start_time)), 0) / 86400 from traces"
     days = scope.query(span)[0][0].as_py()
+    unit = "hour" if days < 3 else "day" if days < 100 else "week"
     return Spending(
         source=outcome_source(scope),
         totals=query(f"select {_SUMS} from runs", runs=runs).to_pylist()[0],
         models=metrics(scope, ["model"], None).sort_values("cost", ascending=False),
         jobs=to_frame(jobs),
-        timeline=metrics(scope, ["model"], "1h" if days < 3 else "1d" if days < 100 else "1w"),
+        timeline=metrics(scope, ["model"], f"1{unit[0]}"),
+        unit=unit,
         savings=savings(scope),
         dearest=worst_runs(scope, METRICS["cost"]),
     )
@@ -67,23 +70,30 @@ def sections(spent: Spending, voice: Voice) -> list[Any]:
         return []
     for sibling in smaller([name for name in spent.savings.model if voice.shows(name)]):
         voice.own(sibling)
-    offers = spent.savings[spent.savings.standing != "worse"]
-    blocks = [
-        voice.render(
-            "cost",
-            s=spent,
-            most=_MOST_ROWS,
-            offers=offers.sort_values(
-                "standing", key=lambda s: s.map(STANDINGS.index), kind="stable"
-            ),
-            unpriced=spent.models.model[spent.models.unpriced > 0].dropna().tolist(),
-            failed=voice(FAILED[spent.source]),
-        )
-    ]
     priced = spent.timeline.dropna(subset=["cost", "period"])
-    if priced.period.nunique() > 1:
-        blocks.append(voice.chart(metric_panels, priced, ["model", "period"], ["cost"]))
-    return blocks
+    timed = priced.period.nunique() > 1
+    block = voice.render(
+        "cost",
+        s=spent,
+        most=_MOST_ROWS,
+        offers=_offers(spent.savings),
+        unpriced=spent.models.model[spent.models.unpriced > 0].dropna().tolist(),
+        failed=voice(FAILED[spent.source]),
+        timed=timed,
+    )
+    if not timed:
+        return [block]
+    return [block, voice.chart(metric_panels, priced, ["model", "period"], ["cost"])]
+
+
+def _offers(savings: pd.DataFrame) -> pd.DataFrame:
+    """Put the proven savings first. An untried model gets one row for all its jobs."""
+    offers = savings[savings.standing != "worse"].assign(jobs=1)
+    untried, sums = offers.standing == "untested", ["cost", "saving", "jobs"]
+    alike = offers[untried].groupby(["model", "cheaper"], as_index=False)
+    merged = alike.agg(dict.fromkeys(sums, "sum") | {"job": "first", "standing": "first"})
+    offers = pd.concat([offers[~untried], merged.sort_values("saving", ascending=False)])
+    return offers.sort_values("standing", key=lambda s: s.map(STANDINGS.index), kind="stable")
 
 
 def figures(spent: Spending) -> dict[str, Any]:

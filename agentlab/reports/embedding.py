@@ -38,7 +38,7 @@ def replay(scope: Scope, trace_id: str, compare: str | bool, voice: Voice) -> li
     start = {"view": "replay", "trace_id": trace_id, "compare": compare}
     fragment = pages.fragment(start, offline.replay(scope, trace_id, compare))
     about = voice("Play it, or choose a step to see what the agent saw and said.")
-    return _headed(voice("Replay of {run}", run=trace_id), about, fragment, voice)
+    return _headed(voice("Replay of a run"), about, fragment, voice)
 
 
 def explorer(scope: Scope, patterns: Grouping, voice: Voice) -> list[Any]:
@@ -46,7 +46,11 @@ def explorer(scope: Scope, patterns: Grouping, voice: Voice) -> list[Any]:
     if not len(runs := patterns.assignments):
         return []
     answers = offline.roster(scope, mapped(_places(runs)), len(runs), _POINTS, _RUNS_TO_REPLAY)
-    fragment = pages.fragment({"view": "explorer"}, answers | {"patterns": pattern_rows(patterns)})
+    answers["patterns"] = [
+        row | {key: voice.pattern(row.get(key, "")) for key in ("name", "description")}
+        for row in pattern_rows(patterns)
+    ]
+    fragment = pages.fragment({"view": "explorer"}, answers)
     about = voice(
         "Each disc is a pattern, with its most typical runs in the middle. Draw around some runs "
         "to see what sets them apart."

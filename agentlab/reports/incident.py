@@ -19,6 +19,7 @@ from agentlab.store.scope import Scope
 
 _MOST_ROWS = 6
 _DEVIATIONS = 3
+_LEAST_RATIO = 1.25
 _BRANCH = re.compile(r"(.+?) ([=≠>≤]) (.+)", re.DOTALL)
 
 
@@ -90,8 +91,9 @@ def drivers(splits: Splits, voice: Voice) -> list[Any]:
     nodes["step"] = [_branch(step, voice) for step in nodes.step]
     nodes["rule"] = [voice.listed(_branch(s, voice) for s in r.split(", ")) for r in nodes.rule]
     groups = nodes[nodes.leaf].sort_values("mean", ascending=False)
-    block = voice.render("groups", groups=groups, unit=splits.metric.unit)
-    return [block, voice.chart(flow_through, nodes, splits.metric)]
+    alike = groups["mean"].max() < _LEAST_RATIO * groups["mean"].min()
+    block = voice.render("groups", groups=groups, unit=splits.metric.unit, alike=alike)
+    return [block] if alike else [block, voice.chart(flow_through, nodes, splits.metric)]
 
 
 def figures(incident: Incident, voice: Voice) -> dict[str, Any]:

@@ -91,7 +91,7 @@ def overview(d: Diagnosis, patterns: pd.DataFrame, voice: Voice = PLAIN) -> list
     ranked = patterns[patterns.traces > 0].sort_values("failures", ascending=False, kind="stable")
     detailed = set(failing(patterns, d).pattern_id)
     blocks = [render("patterns", d, voice, patterns=ranked, detailed=detailed)]
-    if (d.actions.kind == "write").any():
+    if len(d.actions) > 1 and (d.actions.kind == "write").any():
         writes = d.actions[d.actions.kind == "write"]
         actions = pd.concat([writes.head(_MOST_ACTIONS), d.actions.drop(writes.index)])
         actions["name"] = [_action(row, voice) for row in actions.to_dict("records")]
@@ -113,7 +113,7 @@ def details(
     blocks = [render("what", d, voice, pattern=pattern, variants=variants)]
     if not d.totals["failures"]:
         return blocks
-    if len(d.timeline) > 2:
+    if len(d.timeline) > 2 and d.totals["failures"] < d.totals["judged"]:
         blocks.append(voice.chart(rate_over_time, d.timeline, word, 180))
     gaps = _telling(d, voice)
     blocks.append(render("why", d, voice, gaps=gaps))

@@ -12,6 +12,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache, cached_property, partial
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ from agentlab.features.codes import CHECK_PREFIX, CODES, describe
 from agentlab.judge.learned import FAULTS
 from agentlab.patterns import phrases
 from agentlab.reports import wording
+from agentlab.store.assembly import PATH_SEPARATOR
 
 LANGUAGES = ("en", "zh")
 AUDIENCES = ("full", "summary")
@@ -33,11 +35,12 @@ AUDIENCES = ("full", "summary")
 _LONGEST = 1000  # of any text that a layout has not cut, so that no name can swell a page
 _SLACK = 30
 _MOST_ROWS = 60
+_MOST_CALLS = 14
 _GATED = "gated"
 _HORIZONS = ("fix", "today", "fortnight", "quarter")
 _FILTERS = (
     *("count", "amount", "change", "day", "moment", "clock", "listed", "capital", "small"),
-    *("finding", "pattern", "does", "advice", "term", "quote"),
+    *("finding", "pattern", "does", "advice", "term", "quote", "route"),
 )
 #: Keys of the JSON summary whose values are agentlab's own terms.
 _TERMS = (
@@ -273,6 +276,14 @@ class Voice:
         if not self.quotes:
             return str(self.gate(text))
         return escape(self._cut(wording.skimmed(text) if skim else text, most))
+
+    def route(self, path: str) -> str:
+        """Show the start of a path, with a count in place of repeats."""
+        calls = [(name, len(list(same))) for name, same in groupby(path.split(PATH_SEPARATOR))]
+        shown = [name + f" ×{times}" * (times > 1) for name, times in calls[:_MOST_CALLS]]
+        if left := sum(times for _, times in calls[_MOST_CALLS:]):
+            shown.append(self("{n} more", n=self.count(left)))
+        return str(self.gate(PATH_SEPARATOR.join(shown)))
 
     def _cut(self, text: str, most: int) -> str:
         if len(text) <= most + _SLACK:

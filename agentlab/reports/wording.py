@@ -16,7 +16,8 @@ def percent(share: float) -> str:
         return "<0.1%"
     if 0.999 < share < 1:
         return ">99.9%"
-    return f"{share:.1%}" if 0 < share < 0.095 or 0.99 < share < 1 else f"{share:.0%}"
+    places = int(0 < share < 0.095 or 0.99 < share < 1)
+    return f"{share + 1e-12:.{places}%}"  # halves go up, as they do in the widgets
 
 
 def number(value: float) -> str:

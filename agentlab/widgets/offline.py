@@ -17,7 +17,6 @@ from agentlab.widgets.roster import Roster, array
 from agentlab.widgets.runs import (
     Json,
     batches,
-    check_id,
     compared,
     ids_table,
     records,
@@ -31,7 +30,6 @@ _STEPS_AT_ONCE = 3000  # about as many as a page has room for
 
 def replay(scope: Scope, trace_id: str, against: str | bool = False) -> Json:
     """Answer for a run and the other turns of its conversation."""
-    check_id(scope.whole, trace_id)
     others = turns(scope, scope.among(ids_table([trace_id])))["trace_id"].to_pylist()
     ids = list(dict.fromkeys([trace_id, *others]))
     return _replays(scope, ids, {trace_id: against} if isinstance(against, str) else {})
@@ -82,8 +80,8 @@ def _replays(scope: Scope, ids: Sequence[str], against: dict[str, str]) -> Json:
     sizes = sizes.take(pc.index_in(ids_table(ids)[0], sizes["trace_id"]))
     for part in batches(sizes, _STEPS_AT_ONCE):  # so that those with no room are never read
         batch = part["trace_id"].to_pylist()
-        wanted = {*batch, *(others.get(id_, id_) for id_ in batch)}
-        runs, sent = whole_runs(scope, wanted), prompts(scope.among(ids_table(wanted)))
+        few = scope.among(ids_table({*batch, *(others.get(id_, id_) for id_ in batch)}))
+        runs, sent = whole_runs(scope, few), prompts(few)
         for id_ in batch:
             for new in (id_, others.get(id_, id_)):
                 if new not in answers["runs"]:

@@ -55,4 +55,8 @@ class Replay(Viewer):
         return super()._answer_run(trace_id, brief)
 
     def _answers(self) -> Json:
-        return self._ask(lambda scope: offline.replay(scope, self.trace_id, self._start["compare"]))
+        def answer(scope: Scope) -> Json:
+            check_id(scope.whole, self.trace_id)  # it may have been erased since
+            return offline.replay(scope, self.trace_id, self._start["compare"])
+
+        return self._ask(answer)

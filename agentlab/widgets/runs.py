@@ -135,12 +135,11 @@ def list_rows(scope: Scope, ids: Sequence[str]) -> list[Json]:
     return [rows.get(id_, {"trace_id": id_}) for id_ in ids]
 
 
-def whole_runs(scope: Scope, ids: Collection[str], brief: bool = False) -> dict[str, Json]:
-    """Return some runs with ``steps``, ``findings``, ``suspects``, and the scope's ``turns``.
+def whole_runs(scope: Scope, few: Scope, brief: bool = False) -> dict[str, Json]:
+    """Return a few runs with ``steps``, ``findings``, ``suspects``, and the scope's ``turns``.
 
     If ``brief``, a run of many steps has only its outline and no suspects, and says so.
     """
-    few = scope.among(ids_table(ids))
     found = _titled(few)
     runs = {row["trace_id"]: row for row in _rows(few, found, whole=True)}
     brief = brief and any(run["steps"] > _FEW_STEPS for run in runs.values())

@@ -108,7 +108,7 @@ class Viewer(anywidget.AnyWidget):  # type: ignore[misc]
 
 
 def _runs(scope: Scope, *ids: str, brief: bool = False) -> list[Json]:
-    runs = whole_runs(scope.whole, set(ids), brief)
+    runs = whole_runs(scope.whole, scope.among(ids_table(set(ids))), brief)
     for id_ in set(ids) - runs.keys():
         check_id(scope.whole, id_)
     return [runs[id_] for id_ in ids]

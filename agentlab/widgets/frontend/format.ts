@@ -88,7 +88,8 @@ const bare = (text: string) =>
         .replace(/^\{|\}$/g, "")
         .replace(/"([^"]*)":\s*/g, "$1: ")
         .replace(/,\s*(?=\w+: )/g, ", ")
-        .replaceAll('"', "")
+        .replace(/\\[nrt]/g, " ")
+        .replace(/\\?"/g, "")
     : text.slice(0, 200);
 
 /** A path on one line, with a count in place of repeats. */

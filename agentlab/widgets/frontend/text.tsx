@@ -11,6 +11,7 @@ type Blame = [phrase: string, look: "blamed" | "culprit"];
 
 const SHORT = 2400;
 const MOST_ITEMS = 60;
+const INDENTED = /\n( {4}|\t)/;
 const BOLD = /^(#{2,4} ).+|(?<![\w*])\*\*[^\s*][^*\n]{0,200}\*\*(?![\w*])/gm;
 
 const pattern = (phrase: string) =>
@@ -86,7 +87,7 @@ export function Prose({
   );
   const cut = tail && !open && !wanted;
   return (
-    <div class="prose" dir="auto">
+    <div class={`prose ${!reply && INDENTED.test(text) ? "is-code" : ""}`} dir="auto">
       <Marked reply={reply} text={cut ? `${text.slice(0, most)}… ` : text} />
       {cut && (
         <Button look="link" onClick={() => setOpen(true)}>

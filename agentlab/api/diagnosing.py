@@ -43,6 +43,7 @@ class Diagnosis(diagnose.Diagnosis):
         from IPython.display import display
 
         voice = Voice(titles=dict(zip(self.findings.code, self.findings.title, strict=True)))
+        display(voice.render("style"), *sections.details(self, voice=voice))  # type: ignore[no-untyped-call]
+        # These take seconds, in which the rest can be read.
         more = sections.render("drivers", self, drivers=sections.driver_rows(self.drivers))
-        details = sections.details(self, voice=voice)
-        display(voice.render("style"), *details, more, self.graph)  # type: ignore[no-untyped-call]
+        display(more, self.graph)  # type: ignore[no-untyped-call]

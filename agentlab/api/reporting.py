@@ -50,10 +50,10 @@ def write_report(scope: Scope, path: Any, template: str | Path, asked: Mapping[s
         if not asked["title"] and store.temporary:
             parameters["title"] = Voice(asked["language"])("Agent runs")
         parameters["title"] = parameters["title"] or store.path.name
-        if notebook.parent == runner.TEMPLATES:
-            outputs = runner.run_here(notebook, parameters, store)
-        else:  # encoding is done first, where its progress and its errors show
-            outputs = runner.run_in_kernel(notebook, parameters, lambda: workspace_patterns(scope))
+        # Encoding is done in this process, where its progress and its errors show.
+        outputs = runner.run_template(
+            notebook, parameters, store, lambda: workspace_patterns(scope)
+        )
         results = [output[saving.RESULT] for output in outputs if saving.RESULT in output]
         if results:
             result = msgspec.convert(results[-1], saving.Result)

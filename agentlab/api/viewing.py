@@ -39,6 +39,11 @@ class Viewing(Asking):
         """
         from agentlab.widgets.replay import Replay
 
+        if isinstance(trace_id, pd.Series | pd.DataFrame):
+            raise AgentlabError(
+                f"trace_id cannot be a {type(trace_id).__name__}; give one id, such as "
+                "traces().trace_id.iloc[0]."
+            )
         return Replay(
             self._ask, str(trace_id), compare if isinstance(compare, bool) else str(compare)
         )

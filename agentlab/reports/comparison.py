@@ -50,8 +50,14 @@ class Comparison(compare.Comparison):
 
     def __repr__(self) -> str:
         shown = self.table[(self.table.kind == "metric") | ~self.table.change.isin(_SAME)]
-        columns = ["title", "value", "baseline", "low", "high", "p_value", "change"]
-        return f"{self.summary}\n{shown[columns].to_string(index=False, float_format='%.3g')}"
+        rows = [
+            {"": row["title"]}
+            | {side: PLAIN.amount(row[side], row["unit"]) for side in ("baseline", "value")}
+            | {name: PLAIN.change(row[name], row["unit"]) for name in ("low", "high")}
+            | {"p_value": f"{row['p_value']:.2g}", "change": row["change"]}
+            for row in _rows(shown, self, PLAIN)
+        ]
+        return f"{self.summary}\n{pd.DataFrame(rows).to_string(index=False)}"
 
     def _repr_html_(self) -> str:
         blocks = [PLAIN.render("style"), *sections(self)]

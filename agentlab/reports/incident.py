@@ -57,7 +57,7 @@ def verdict(found: Investigation, voice: Voice) -> str:
     if not first.slice:
         return voice("{metric} went from {before} to {after}, in all kinds of run.", **fields)
     return voice(
-        "{metric} went from {before} to {after}. {share} of that is in runs where {slice}.",
+        "{metric} went from {before} to {after}. {share} of the change is in runs where {slice}.",
         **fields | {"share": share, "slice": where},
     )
 

@@ -1,4 +1,4 @@
-"""Running a report template: a built-in one in this process, and any other in a kernel."""
+"""Running a template with Papermill: a built-in one in this process, any other in a kernel."""
 
 import json
 import logging
@@ -56,35 +56,30 @@ def find_template(template: str | Path) -> Path:
 
 def parameters_of(template: Path) -> set[str]:
     """Return the names that a template's parameters cell sets."""
-    source = "\n".join(code for code, tags in _code_cells(template) if "parameters" in tags)
+    try:
+        cells = json.loads(template.read_bytes())["cells"]
+        tagged = [cell for cell in cells if "parameters" in cell["metadata"].get("tags", ())]
+    except (ValueError, KeyError, TypeError) as error:
+        raise AgentlabError(f"The template {template} is not a notebook ({error}).") from None
+    source = "\n".join("".join(cell["source"]) for cell in tagged)
     return set(re.findall(r"^(\w+) *[:=]", source, re.MULTILINE))
 
 
-def run_here(template: Path, parameters: Mapping[str, Any], store: Store) -> list[Output]:
-    """Run a built-in template in this process, and return its outputs.
-
-    A kernel would import every library and read the workspace a second time, which takes longer
-    than most reports do. These templates are plain Python, and display only through ``Report``.
-    """
-    host = Host(store, [])
-    variables: dict[str, Any] = {HOST: host}
-    for code, tags in _code_cells(template):
-        exec(code, variables)
-        if "parameters" in tags:
-            variables |= parameters
-    return host.outputs
-
-
-def run_in_kernel(
-    template: Path, parameters: Mapping[str, Any], prepare: Callable[[], object]
+def run_template(
+    template: Path, parameters: Mapping[str, Any], store: Store, prepare: Callable[[], object]
 ) -> list[Output]:
-    """Run any template with Papermill, and return its outputs and its text cells.
+    """Run a template, and return its outputs and its text cells.
 
-    ``prepare`` runs while the kernel starts, for slow work that the template will find cached.
+    ``prepare`` runs while a kernel starts, for slow work that the template will find cached.
     """
-    with _kernel() as kernel:
-        prepare()
-        notebook = _execute(template, parameters, kernel)
+    if template.parent == TEMPLATES:
+        from agentlab.reports import engine
+
+        notebook = _execute(template, parameters, engine_name=engine.NAME, store=store)
+    else:
+        with _kernel() as kernel:
+            prepare()
+            notebook = _execute(template, parameters, km=kernel)
     outputs: list[Output] = []
     for cell in notebook.cells:
         if cell.cell_type == "markdown" and "hide" not in cell.metadata.get("tags", ()):
@@ -96,19 +91,6 @@ def run_in_kernel(
                 outputs.append({"text/plain": _COLOURS.sub("", output.text)})
             outputs.append(output.get("data", {}))
     return outputs
-
-
-def _code_cells(template: Path) -> list[tuple[str, list[str]]]:
-    """Read each cell's code and tags. To import nbformat for that would take a second."""
-    try:
-        cells = json.loads(template.read_bytes())["cells"]
-        return [
-            ("".join(cell["source"]), cell["metadata"].get("tags", []))
-            for cell in cells
-            if cell["cell_type"] == "code"
-        ]
-    except (ValueError, KeyError, TypeError) as error:
-        raise AgentlabError(f"The template {template} is not a notebook ({error}).") from None
 
 
 @contextmanager
@@ -131,14 +113,14 @@ def _kernel() -> Iterator[Any]:
             kernel.shutdown_kernel(now=True)
 
 
-def _execute(template: Path, parameters: Mapping[str, Any], kernel: Any) -> Any:
+def _execute(template: Path, parameters: Mapping[str, Any], **engine: Any) -> Any:
     import papermill
     from nbclient.exceptions import DeadKernelError
 
     logging.getLogger("papermill").setLevel(logging.ERROR)
     try:
         return papermill.execute_notebook(
-            template, None, dict(parameters), kernel_name="python3", km=kernel, progress_bar=False
+            template, None, dict(parameters), kernel_name="python3", progress_bar=False, **engine
         )
     except papermill.PapermillExecutionError as error:
         if error.ename == AgentlabError.__name__:

@@ -5,14 +5,16 @@ import json
 import re
 from types import SimpleNamespace
 
+import pandas as pd
 import papermill
 import pytest
 from traces import agent, files_with, llm, otlp, run, tool
 
 import agentlab as al
 from agentlab.api.templating import Report
-from agentlab.reports import sections
+from agentlab.reports import cost, sections
 from agentlab.reports.runner import NOTEBOOKS
+from agentlab.reports.voice import PLAIN
 
 TEMPLATES = ("diagnosis", "comparison", "incident", "cost", "decision")
 HOUR = 3_600_000
@@ -219,6 +221,16 @@ def test_huge_runs_make_reports_under_15_mb(text_ws, tmp_path):
         page, _ = fill(template, text_ws, tmp_path / "big.html", **options)
         assert len(page.encode()) < 15e6
         assert "more characters)" in page
+
+
+def test_untried_models_share_a_row_and_long_paths_are_folded():
+    rows = [("a", 4, 2, "untested"), ("b", 2, 1, "untested"), ("c", 1, 0.5, "holds")]
+    savings = pd.DataFrame(rows, columns=["job", "cost", "saving", "standing"])
+    offers = cost._offers(savings.assign(model="big", cheaper="small"))
+    assert offers[["jobs", "cost", "saving"]].values.tolist() == [[1, 1, 0.5], [2, 6, 3]]
+    path = " > ".join(["read", "read", *"ab" * 10])
+    assert PLAIN.route(path) == "read ×2 > " + "a > b > " * 6 + "a > 7 more"
+    assert PLAIN.amount(161 / 200, "share") == "81%"
 
 
 def test_plain_papermill_writes_and_indexes_the_page(shop, tmp_path):

@@ -69,7 +69,8 @@ class Scope:
         """Count these traces."""
         if self._chosen is not None:
             return int(self._chosen.ids.num_rows)
-        return int(self.query("select count(*) from traces")[0][0].as_py())
+        unlabelled = self.snapshot.assembled["traces"]
+        return int(self.query(f"select count(*) from {unlabelled}")[0][0].as_py())
 
     def numbers(self) -> np.ndarray:
         """Return each trace's ``first_seq``, which is cheaper to match on than its id."""

@@ -14,11 +14,13 @@ from agentlab.loaders.tables import names
 from agentlab.loaders.tables.files import Row, Table, open_table
 from agentlab.loaders.tables.rows import typed_rows
 from agentlab.loaders.text import decode
+from agentlab.loaders.workers import no_collection
 from agentlab.schema import LABELS, OUTCOMES
 
 _MOST_COLUMNS = 1000  # a dict with more keys is one of trace ids
 
 
+@no_collection()
 def labels(source: Any, fields: names.Fields = None) -> pa.Table:
     """Read outcomes, scores, faulty steps and notes by trace id.
 

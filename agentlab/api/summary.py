@@ -48,7 +48,7 @@ class LoadSummary:
     def describe(self, most: int) -> str:
         """Put the summary into words, with at most this many of the rejected lines."""
         others = {
-            "log records or patches kept for their spans": self.fragments,
+            "log records or patches of spans": self.fragments,
             "already stored": self.duplicates,
             "erased earlier and left out": self.forgotten,
             "rejected": len(self.rejected),

@@ -98,7 +98,9 @@ def _read_record(job: Job, record: dict[str, Any], adapt: bool) -> Iterator[Foun
         raise AgentlabError('a record is one message; write each run as {"messages": [...]}')
     keys = [key for key in _ENVELOPES if _holds_records(record.get(key))]
     if not keys:
-        raise AgentlabError(UNKNOWN)
+        # Only keys that look like names are shown, since others may be data.
+        names = ", ".join([key for key in record if re.fullmatch(r"[A-Za-z_]{1,30}", key)][:12])
+        raise AgentlabError(f"{UNKNOWN} (a record has {names})" if names else UNKNOWN)
     for key in keys:
         # Summaries of traces have a query and an answer too, but they are not the traces.
         yield from _read_value(job, record[key], adapt=adapt and key != "traces")

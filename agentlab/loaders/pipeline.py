@@ -69,7 +69,7 @@ def _nothing_loaded(sources: Sources, rejected: list[Rejected]) -> AgentlabError
         return AgentlabError(f"Cannot load {sources.name}: it is empty.")
     file, line, reason = rejected[0]
     reason = reason.rstrip(".")
-    if reason == UNKNOWN:
+    if reason.startswith(UNKNOWN):
         reason += "; docs/formats.md lists them, and fields= names the columns of a table"
     if not sources.single:
         return AgentlabError(f"No file in {sources.name} can be loaded ({file}: {reason}).")

@@ -35,7 +35,7 @@ class FileSequence:
             return
         rejected = [item for batch in empty for item in batch.rejected]
         telling = (item for item in rejected if not item.reason.startswith((UNKNOWN, _SKIPPED)))
-        reason = UNKNOWN if rejected else "the file holds no traces"
+        reason = rejected[0].reason if rejected else "the file holds no traces"
         yield empty[0]._replace(rejected=[next(telling, Rejected(self._name, None, reason))])
 
     def unabridged(self, results: Iterable[Result]) -> Iterator[Batch]:

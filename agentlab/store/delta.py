@@ -26,7 +26,10 @@ from agentlab.store.files import flush
 ROW_GROUP = 4096
 #: A row's ``seq`` is the version that added it, shifted by this many bits, plus its offset.
 SEQ_BITS = 32
-ALL_ROWS = (0, 2**63 - 1)
+LAST_SEQ = 2**63 - 1
+#: Some stretches of ``seq``, each with its first and last.
+Ranges = Sequence[tuple[int, int]]
+ALL_ROWS: Ranges = [(0, LAST_SEQ)]
 
 # Files are merged with others of their size, so that a row is rewritten only a few times.
 _SIZES = (0, 512 << 10, 8 << 20)
@@ -75,14 +78,23 @@ class Version:
         """The highest row number, which only new rows raise."""
         return max((file.last for file in self.files), default=0)
 
-    def paths(self, span: tuple[int, int]) -> list[Path]:
-        """List the files that may hold rows in a range of ``seq``."""
-        return [file.path for file in self.files if file.first <= span[1] and file.last >= span[0]]
+    def paths(self, ranges: Ranges) -> list[Path]:
+        """List the files that may hold rows in some ranges."""
+        return [
+            file.path
+            for file in self.files
+            if any(file.first <= last and file.last >= first for first, last in ranges)
+        ]
 
-    def scan(self, span: tuple[int, int] = ALL_ROWS) -> str | None:
-        """Spell a scan of the rows in a range of ``seq``, or return None if there are none."""
-        paths, (first, last) = self.paths(span), span
-        return f"from {parquet(paths)} where seq between {first} and {last}" if paths else None
+    def scan(self, ranges: Ranges = ALL_ROWS) -> str | None:
+        """Spell a scan of the rows in some ranges, or return None if there are none."""
+        paths = self.paths(ranges)
+        return f"from {parquet(paths)} where {within(ranges)}" if paths else None
+
+
+def within(ranges: Ranges, column: str = "seq") -> str:
+    """Spell a condition by which DuckDB skips the row groups outside some ranges."""
+    return " or ".join(f"{column} between {first} and {last}" for first, last in ranges)
 
 
 class Table:

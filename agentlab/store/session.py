@@ -8,7 +8,7 @@ import pyarrow as pa
 from agentlab import schema
 from agentlab.loaders.redaction import PSEUDONYM
 from agentlab.store.assembly import LAYOUT
-from agentlab.store.delta import ALL_ROWS
+from agentlab.store.delta import ALL_ROWS, within
 from agentlab.store.engine import fetch, literal
 from agentlab.store.snapshot import Chunk, Snapshot
 
@@ -44,7 +44,7 @@ class Session:
         self, snapshot: Snapshot, chosen: Chunk | None, real: Mapping[str, str] | None = None
     ) -> None:
         self._snapshot, self._chosen, self._real = snapshot, chosen, real or {}
-        self._span = chosen.span if chosen else ALL_ROWS
+        self._ranges = chosen.ranges if chosen else ALL_ROWS
         self._cursor = snapshot.store.database.cursor()
         self._defined: set[str] = set()
         self._labelled = bool(snapshot.versions["labels"].files)
@@ -72,7 +72,7 @@ class Session:
 
     def _define(self, name: str) -> None:
         if name.startswith("stored_") and name not in self._defined:
-            self._snapshot.attach(self._cursor, name.removeprefix("stored_"), self._span)
+            self._snapshot.attach(self._cursor, name.removeprefix("stored_"), self._ranges)
         for need in _NEEDS.get(name, ()):
             if name != "located" or self._labelled:
                 self._define(need)
@@ -83,8 +83,7 @@ class Session:
     def _definition(self, name: str) -> str:
         scans = self._snapshot.assembled
         only = "semi join chosen_traces using (trace_id)" if self._chosen else ""
-        between = "between {} and {}".format(*self._span)
-        traces = f"from {scans['traces']} {only} where first_seq {between}"
+        traces = f"from {scans['traces']} {only} where {within(self._ranges, 'first_seq')}"
         if self._labelled:
             outcomes = f"select trace_id, {_latest('outcome')} from stored_labels {only} group by 1"
             traces = f"""
@@ -93,8 +92,8 @@ class Session:
         steps = f"""
             select {_STEP_COLUMNS}
             from (select *, 0 as part from stored_spans
-                union all by name from {scans["extras"]} where seq {between}) s
-            join (from {scans["layout"]} {only} where seq {between}) l using (seq, part)"""
+                union all by name from {scans["extras"]} where {within(self._ranges)}) s
+            join (from {scans["layout"]} {only} where {within(self._ranges)}) l using (seq, part)"""
         latest = ", ".join(map(_latest, schema.LABELS.names[1:]))
         return {
             "labels": f"select trace_id, {latest} from stored_labels {only} group by 1",

@@ -18,11 +18,12 @@ from agentlab.progress import progress
 from agentlab.schema import MESSAGES
 from agentlab.store.assembly import assemble
 from agentlab.store.cache import REDONE, Cache, Layers, Tables, fingerprint
-from agentlab.store.delta import ALL_ROWS
+from agentlab.store.delta import ALL_ROWS, LAST_SEQ, ROW_GROUP, Ranges
 from agentlab.store.engine import fetch
 from agentlab.store.files import read_rows
 from agentlab.store.folder import Store
 
+_FEW_TRACES = 500
 _CHUNK_STEPS = 100_000
 _CHUNK_BYTES = 24 << 20  # as stored; text takes about ten times as much in memory
 #: Traces redone for each stored span, past which a result is written afresh as a whole.
@@ -37,10 +38,17 @@ class Chunk:
     ids: pa.Table
 
     @cached_property
-    def span(self) -> tuple[int, int]:
-        """The range of ``seq`` that holds all their rows."""
-        first, last = pc.min(self.ids["first_seq"]), pc.max(self.ids["last_seq"])
-        return first.as_py() or 0, last.as_py() or 0
+    def ranges(self) -> Ranges:
+        """Where all their rows are. Only a few traces are worth a range each."""
+        if not len(self.ids):
+            return [(0, 0)]
+        first, last = (self.ids[name].to_numpy() for name in ("first_seq", "last_seq"))
+        if len(first) > _FEW_TRACES:
+            return [(int(first.min()), int(last.max()))]
+        first, last = np.sort(first), np.sort(last)
+        apart = first[1:] - last[:-1] > ROW_GROUP
+        starts, ends = first[np.r_[True, apart]], last[np.r_[apart, True]]
+        return list(zip(starts.tolist(), ends.tolist(), strict=True))
 
 
 class Snapshot:
@@ -59,19 +67,19 @@ class Snapshot:
         """A worker reads the same moment from the same folder."""
         return vars(self) | {"_results": {}}
 
-    def attach(self, cursor: duckdb.DuckDBPyConnection, name: str, span: tuple[int, int]) -> None:
-        """Show a stored table as ``stored_<name>``; of the spans, only those within a range."""
-        if scan := self.versions[name].scan(span if name == "spans" else ALL_ROWS):
+    def attach(self, cursor: duckdb.DuckDBPyConnection, name: str, ranges: Ranges) -> None:
+        """Show a stored table as ``stored_<name>``; of the spans, only those within some ranges."""
+        if scan := self.versions[name].scan(ranges if name == "spans" else ALL_ROWS):
             cursor.execute(f"create temp view stored_{name} as {scan}")
         else:
             cursor.register(f"stored_{name}", getattr(self.store, name).schema.empty_table())
 
-    def stored(self, sql: str, span: tuple[int, int] = ALL_ROWS, /, **tables: Any) -> pa.Table:
+    def stored(self, sql: str, ranges: Ranges = ALL_ROWS, /, **tables: Any) -> pa.Table:
         """Run SQL over the stored tables and any others given by keyword."""
         with self.store.database.cursor() as cursor:
             for name in self.versions:
                 if f"stored_{name}" in sql:
-                    self.attach(cursor, name, span)
+                    self.attach(cursor, name, ranges)
             for name, table in tables.items():
                 cursor.register(name, table)
             return fetch(cursor, sql)
@@ -141,7 +149,7 @@ class Snapshot:
 
     def _assemble(self, chunk: Chunk) -> Tables:
         schema, wanted = self.store.spans.schema, pc.field("trace_id").isin(chunk.ids["trace_id"])
-        files = map(pq.ParquetFile, self.versions["spans"].paths(chunk.span))
+        files = map(pq.ParquetFile, self.versions["spans"].paths(chunk.ranges))
         spans = pa.concat_tables(
             [read_rows(file, schema, wanted) for file in files] or [schema.empty_table()]
         )
@@ -158,7 +166,7 @@ class Snapshot:
         )
         if after < 0:
             return self.stored(sql.format(""))
-        new = self.stored("select distinct trace_id from stored_spans", (after + 1, ALL_ROWS[1]))
+        new = self.stored("select distinct trace_id from stored_spans", [(after + 1, LAST_SEQ)])
         return self.stored(sql.format("semi join new using (trace_id)"), new=new)
 
     def _untouched(self, scans: Mapping[str, str], touched: pa.Table) -> Iterator[Tables]:

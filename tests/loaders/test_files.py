@@ -245,3 +245,8 @@ def test_a_workspace_among_the_exports_is_not_loaded(loaded, tmp_path):
     (tmp_path / "runs").write_bytes(jsonl(run()))
     got = loaded(tmp_path)
     assert (len(got.rows), got.rejected) == (2, [])
+
+
+def test_records_of_no_known_shape_show_their_field_names(loaded):
+    with pytest.raises(AgentlabError, match=r"the records.*\(a record has source, replies\)"):
+        loaded([{"source": 1, "ann@example.com": 2, "replies": 3}])

@@ -129,6 +129,15 @@ def test_a_few_late_spans_are_worked_out_beside_the_cached_rest(ws):
     assert len(list(ws.path.glob("cache/*/traces/*"))) == 2
 
 
+def test_scattered_traces_are_read_from_their_own_files(ws):
+    for number in (1, 2, 3, 4):
+        ws.load([otlp(agent(1, trace=number))])
+    ws.load([otlp(tool(2, 1, "late", trace=4))])
+    scope = ws.where("right(trace_id, 1) in ('1', '4')")._scope()
+    assert scope.steps()["kind"].to_pylist() == ["agent", "agent", "tool"]
+    assert len(scope.snapshot.versions["spans"].paths(scope._chosen.ranges)) == 3
+
+
 def test_only_the_newest_mapped_result_is_kept(ws):
     table = pa.table({"n": [1, 2]})
     for key in ("old", "new"):

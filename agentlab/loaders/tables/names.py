@@ -109,7 +109,7 @@ def chosen(fields: Fields, *vocabularies: Vocabulary) -> dict[str, str]:
         if squash(name) not in ours:
             near = difflib.get_close_matches(name, set(names), n=1) or vocabularies[0]
             raise AgentlabError(
-                f"fields has no {name!r}; use {' or '.join(near)}. "
+                f"fields has no {name!r}; use {'one of ' * (len(near) > 1)}{', '.join(near)}. "
                 'Our name comes first, as in {"trace_id": "my column"}.'
             )
     return {ours[squash(name)]: column for name, column in pairs}

@@ -31,7 +31,6 @@ NOT_RUN = {
     "agentlab lab": "It runs until it is stopped. tests/test_cli.py checks what it starts.",
     "agentlab receive": "It runs until it is stopped. tests/receiver/ starts it.",
     "agentlab demo": "It simulates 5,000 traces. tests/test_cli.py runs it on fewer.",
-    "agentlab report": "Each takes seconds. One report is written in Python, on the same page.",
     "agentlab train": "It takes seconds. The model's page trains one in Python.",
 }
 COMMAND = re.compile(r"(?:^|&& |run: |\.\.\. )(agentlab .*?)(?= +[>&#]|$)", re.M)

@@ -46,6 +46,10 @@ class Findings(Answer[None]):
         """
         return to_frame(self._asked._ask(lambda scope: judge.finding_summary(scope, source)))
 
+    def _repr_html_(self) -> Any:
+        with pd.option_context("display.max_colwidth", 300):  # pandas would cut the evidence
+            return pd.DataFrame(self)._repr_html_()  # type: ignore[operator]
+
 
 @dataclass(frozen=True, repr=False)
 class Peers:

@@ -47,7 +47,6 @@ def folder(tmp_path_factory, tiny_encoder, notebook):
         patch.delenv("AGENTLAB_WEBHOOK", raising=False)
         patch.chdir(folder)
         notebook(dict(blocks("README"))["python"])
-        notebook.names["ws"].patterns()
         add_files()
         yield folder
 

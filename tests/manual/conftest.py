@@ -17,10 +17,12 @@ def notebook():
     """
     main, renderer = sys.modules["__main__"], plotly.io.renderers.default
     shell = InteractiveShell.instance(config=Config({"HistoryManager": {"enabled": False}}))
-    errors = []
+    errors, results = [], []
+    shell.displayhook.write_format_data = lambda data, _=None: results.append(data)
     shell.showtraceback = lambda error=None, **_: errors.append((error or sys.exc_info())[1])
 
     def run(code):
+        results.clear()
         with warnings.catch_warnings(record=True) as warned, capture_output() as shown:
             for hidden in (DeprecationWarning, PendingDeprecationWarning, ResourceWarning):
                 warnings.simplefilter("ignore", hidden)
@@ -29,12 +31,12 @@ def notebook():
             raise errors.pop()
         result.raise_error()
         assert [str(one.message) for one in warned] == []
-        return [output.data for output in shown.outputs]
+        return [output.data for output in shown.outputs] + results
 
     def reset(**names):
         shell.user_ns.clear()  # shell.reset() would also collect garbage, which takes a second
         shell.init_user_ns()
-        shell.user_ns.update(names)
+        shell.user_ns.update(names, __name__="__main__")
 
     run.names, run.reset = shell.user_ns, reset
     plotly.io.renderers.default = "plotly_mimetype"

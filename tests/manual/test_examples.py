@@ -13,7 +13,7 @@ import msgspec
 import pandas as pd
 import pytest
 import typer
-from manual.pages import PAGES, ROOT, blocks
+from manual.pages import PAGES, ROOT, blocks, names
 from openinference.instrumentation.openai import OpenAIInstrumentor
 from traces import run, write_lines
 from typer.testing import CliRunner
@@ -31,6 +31,7 @@ NOT_RUN = {
     "agentlab lab": "It runs until it is stopped. tests/test_cli.py checks what it starts.",
     "agentlab receive": "It runs until it is stopped. tests/receiver/ starts it.",
     "agentlab demo": "It simulates 5,000 traces. tests/test_cli.py runs it on fewer.",
+    "last week": "The simulated weeks are long past. The page on reports runs the same command.",
     "agentlab train": "It takes seconds. The model's page trains one in Python.",
 }
 COMMAND = re.compile(r"(?:^|&& |run: |\.\.\. )(agentlab .*?)(?= +[>&#]|$)", re.M)
@@ -68,6 +69,15 @@ def test_the_readme_finds_a_planted_incident(folder):
     causes = al.Workspace(folder / "support-bot").root_cause("failure_rate")
     planted = [incident.slice.items() for incident in al.simulate.INCIDENTS.values()]
     assert any(causes.slice[0].items() & one for one in planted)
+
+
+@pytest.mark.parametrize(
+    "table",
+    ["traces", "steps", "signals", "findings", "suspects", "labels", "patterns", "messages"],
+)
+def test_a_tables_columns_are_those_listed(table, folder):
+    columns = al.Workspace(folder / "support-bot").sql(f"from {table} limit 0").columns
+    assert names("columns", table) == set(columns)
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)])

@@ -83,7 +83,7 @@ def _name(voice: Voice, row: dict[str, Any], shares: Any) -> str:
     tools = [name for sort, name in ranked.index if sort != "problems"][:2]
     if actions or reads:
         name = voice.does(*(actions or reads))
-    elif ranked.drop("problems", errors="ignore").sum() > 1 - _USUAL:
+    elif ranked.sort_index().drop("problems", errors="ignore").sum() > 1 - _USUAL:
         name = voice("Calls {tool}, among others", tool=voice.listed(tools))
     else:
         name = voice("Calls no tool")

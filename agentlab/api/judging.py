@@ -24,6 +24,17 @@ VIEWS = {
 }
 
 
+class Standings(Answer[None]):
+    """A DataFrame of finding codes, which shows only its main columns in a notebook."""
+
+    def _repr_html_(self) -> str:
+        formats = {"failure_rate": "{:.0%}".format, "effect": "{:+.0%}".format}
+        shown = self.filter(["code", "title", "standing", "runs", "decisive", *formats])
+        others = ", ".join(map(str, self.columns.difference(shown.columns, sort=False)))
+        table = shown.style.format(formats, na_rep="", escape="html").to_html()
+        return f"{table}<p>Other columns: {escape(others)}</p>"
+
+
 class Findings(Answer[None]):
     """A DataFrame of findings that can also say which of them matter. A slice is a plain one."""
 
@@ -44,7 +55,8 @@ class Findings(Answer[None]):
         --------
         >>> ws.findings().summary().query("standing == 'holds'")
         """
-        return to_frame(self._asked._ask(lambda scope: judge.finding_summary(scope, source)))
+        table = self._asked._ask(lambda scope: judge.finding_summary(scope, source))
+        return Standings._of(to_frame(table), self._asked, None)
 
     def _repr_html_(self) -> Any:
         with pd.option_context("display.max_colwidth", 300):  # pandas would cut the evidence

@@ -85,8 +85,9 @@ _USUAL = f"""
         group by 1 having among >= {_FEWEST_SIMILAR}
     ), habits as (
         select l.point, name, sum(weight * runs) as total, sum(runs)::bigint as runs
-        from links l join (select point as other, name, count(*) as runs from used group by all)
-            using (other)
+        from links l join (
+            select point as other, name, count(*)::double as runs from used group by all
+        ) using (other)
         group by all
     ), alike as (
         select trace_id, name, among, runs - (u.name is not null)::int as runs,

@@ -7,6 +7,7 @@ Runs of the *same* request should agree on arguments and answers, and form a gro
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
@@ -90,7 +91,7 @@ def _same(
     rare = names[:, names.sum(axis=0) <= _RARE]
     named = (rare @ rare.T).tocoo()
     one, two = np.r_[node_at[point], named.row], np.r_[node_at[other], named.col]
-    codes = np.unique((np.minimum(one, two) * len(points) + np.maximum(one, two))[one != two])
+    codes = pd.unique((np.minimum(one, two) * len(points) + np.maximum(one, two))[one != two])
     pairs = np.column_stack(np.divmod(codes, max(1, len(points))))
     if not len(pairs):
         return pairs
@@ -144,5 +145,5 @@ def _fingerprints(vectors: TextVectors) -> pa.Array:
     """Take the signs of 64 fixed projections, so that similar requests share most bits."""
     planes = np.random.default_rng(0).standard_normal((vectors.distinct.shape[1], 64), np.float32)
     digits = np.packbits(projected(vectors.distinct, planes) > 0, axis=1).tobytes().hex()
-    prints = [None, *(digits[start : start + 16] for start in range(16, len(digits), 16))]
-    return pa.array(prints, pa.string()).take(vectors.rows)
+    prints = pa.array(np.frombuffer(digits.encode(), "S16"), pa.string())
+    return prints.take(pa.array(vectors.rows, mask=vectors.rows == 0))

@@ -2,6 +2,7 @@
 
 import hashlib
 import importlib.util
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
@@ -20,7 +21,7 @@ from agentlab.features.run import Finding, Run, Step, parse
 from agentlab.features.stage import FOUND, found_row, rule_settings
 from agentlab.features.terms import quote
 from agentlab.judge.saving import read_table, remove_unused, save_function, save_table
-from agentlab.settings import Check, Settings
+from agentlab.settings import Check
 from agentlab.store.cache import Tables
 from agentlab.store.engine import cause_of, literal, names_in, to_table
 from agentlab.store.filters import Filter
@@ -37,20 +38,27 @@ _AT_END = """
     from (select *, (kind = 'llm' and not in_tool, position) as place from steps)
     join flagged using (trace_id) group by all
 """
+_LACKING = """
+    select trace_id, answer, {wanted} as wanted from traces anti join (
+        from steps where kind = 'llm' and not in_tool and regexp_matches(output, {wanted}, 'i')
+    ) using (trace_id)
+    where not regexp_matches(answer, {wanted}, 'i')
+"""
 
 
 def add_check(
     scope: Scope, name: str, fields: Mapping[str, Any], function: Any, tables: Mapping[str, Any]
 ) -> None:
     """Save a check in the settings, once it has run."""
+    if not re.fullmatch(r"\w+", str(name)):
+        raise AgentlabError(f"name cannot be {name!r}; use only letters, digits and underscores.")
     store = scope.snapshot.store
     with store.writing():
         try:
             if function is not None and not isinstance(function, str):
                 function = save_function(store, function)
             places = {table: save_table(store, data) for table, data in tables.items()}
-            given = {name: {**fields, "function": function or "", "tables": places}}
-            check = msgspec.convert({"checks": given}, Settings).checks[name]
+            check = msgspec.convert({**fields, "function": function or "", "tables": places}, Check)
             run_check(scope, name, check)
             store.configure({"checks": store.settings().checks | {name: check}})
         except msgspec.ValidationError as error:
@@ -133,14 +141,12 @@ def _by_rule(scope: Scope, check: Check, tables: Tables) -> pa.Table:
         return scope.query(sql, **tables)
     flagged = f"select trace_id, {literal(f'Meets {check.where}')} as evidence from traces"
     if check.requires:
+        # One query for each pattern, as one that is not a constant is compiled for every row.
+        lacking = (_LACKING.format(wanted=literal(wanted)) for wanted in check.requires)
         flagged = f"""
             select trace_id, 'No reply matches ' || string_agg(wanted, ' or ' order by wanted)
                 || '; the last is “' || left(any_value(answer), 200) || '”' as evidence
-            from traces t, unnest([{", ".join(map(literal, check.requires))}]) patterns(wanted)
-            where not regexp_matches(answer, wanted, 'i') and not exists (
-                from steps s where s.trace_id = t.trace_id and kind = 'llm' and not in_tool
-                    and regexp_matches(output, wanted, 'i'))
-            group by 1"""
+            from ({" union all ".join(lacking)}) group by 1"""
     return scope.query(_AT_END, flagged=scope.query(flagged))
 
 
@@ -212,7 +218,9 @@ def _file(scope: Scope, function: str) -> Path:
         return scope.snapshot.store.path / place
     spec = importlib.util.find_spec(place) if place else None
     if spec is None or spec.origin is None:
-        raise ImportError(f'{function!r} is not an importable "module:function"')
+        raise ImportError(
+            f'{function!r} is not an importable "module:function"; SQL goes in where='
+        )
     return Path(spec.origin)
 
 

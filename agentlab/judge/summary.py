@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from agentlab.features.codes import describe
+from agentlab.features.stage import with_ranks
 from agentlab.judge.assessment import assessment
 from agentlab.judge.verdicts import Source, outcomes
 from agentlab.store.engine import query
@@ -49,18 +49,18 @@ def finding_summary(scope: Scope, source: Source | None = None) -> pa.Table:
         "holds", "noise", "unproven", or "by rule" if the finding itself made the outcomes.
     """
     judged, source = outcomes(scope, source)
+    found = scope.restrict(assessment(scope).read("findings", ["trace_id", "code", "decisive"]))
     marks = query(
-        "select code, list(trace_id) as ids, count(*) filter (decisive) as decisive from ("
+        "select code, list(trace_id) as ranks, count(*) filter (decisive) as decisive from ("
         "select code, trace_id, bool_or(decisive) as decisive from found group by all) group by 1",
-        found=scope.restrict(assessment(scope)["findings"]),
+        found=with_ranks(found, judged["trace_id"]),
     )
-    judged = judged.drop_null()
-    ids = judged["trace_id"].combine_chunks()
+    ranks, judged = np.flatnonzero(judged["failed"].is_valid()), judged.drop_null()
     failed, weight = (judged[name].to_numpy().astype(float) for name in ("failed", "weight"))
     group = np.unique(judged["peer_group"].to_numpy(), return_inverse=True)[1]
     rows: list[dict[str, Any]] = []
     for code, having, decisive in zip(*marks.columns, strict=True):
-        has = pc.is_in(ids, having.values).to_numpy(zero_copy_only=False).astype(float)
+        has = np.isin(ranks, having.values.to_numpy()).astype(float)
         row: dict[str, Any] = {
             "code": code.as_py(),
             "runs": len(having),

@@ -132,9 +132,15 @@ _RARITIES = """
 """
 # Runs that met the same world get the same result for the same call, and for no other.
 _ODD_CALLS = """
-    with made as (
+    with answered as materialized (
         select trace_id, step_id, name, result, hash(list_sort(arguments)) as given
         from {acts} where ok and not empty and result is not null
+    ), common as (
+        -- It takes three that agree to outvote one, and most calls and results are never repeated.
+        select name, given, result from answered group by all having count(*) >= 3
+    ), made as (
+        from answered semi join common using (name, given)
+        union from answered semi join common using (name, result)
     ), rivals as (
         select *, max(runs) over same_call as other_result, sum(runs) over same_call as calls,
             max(runs) over same_result as other_call, sum(runs) over same_result as results

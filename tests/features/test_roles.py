@@ -1,4 +1,3 @@
-import pytest
 from traces import run
 
 import agentlab as al
@@ -16,10 +15,9 @@ def roles(ws):
     return ws.tools().set_index("name")
 
 
-@pytest.mark.parametrize("role", ROLES)
-def test_roles_follow_the_verb_in_a_name(role):
-    names = ROLES[role].split()
-    assert roles(al.load([run(calls=names)])).role.to_dict() == dict.fromkeys(names, role)
+def test_roles_follow_the_verb_in_a_name():
+    expected = {name: role for role, names in ROLES.items() for name in names.split()}
+    assert roles(al.load([run(calls=list(expected))])).role.to_dict() == expected
 
 
 def test_a_name_without_a_verb_goes_by_its_description_and_then_its_results():

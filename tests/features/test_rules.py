@@ -99,6 +99,7 @@ CASES = [
     ("tool.error_in_result", False, "locked", refund(REFUSED), refund((*REFUND[:2], '{"error": null, "errors": []}'))),
     ("tool.error_in_result", False, "127", refund(("bash", {}, '{"exit_code": 127}')), refund(("bash", {}, '{"exit_code": 0}'))),
     ("tool.error_in_result", False, "失败", refund((*REFUND[:2], "退款失败：余额不足")), refund((*ORDER[:2], '{"id": 7, "status": "failed"}'))),
+    ("tool.error_in_result", False, "busy", refund(("get_log", {}, 'busy ' * 50 + '"ok": false')), refund(("get_log", {}, 'busy ' * 70 + '"ok": false'))),
     ("tool.empty_result", False, "[]", refund(("find_order", {}, "[]")), refund((*REFUND[:2], "{}"))),
     ("tool.wrong_record", False, "SO-20002", refund((*ORDER[:2], '{"order_id": "SO-20002"}')), refund((*ORDER[:2], '{"order_id": "#so-10001"}'))),
     ("tool.bad_arguments", False, "order_id: 7", refund(("get_order", {"order_id": 7}, "x"), tools=TOOLS), refund(ORDER, tools=TOOLS)),

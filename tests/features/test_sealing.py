@@ -16,6 +16,16 @@ def given(tmp_path_factory):
     return al.load(simulate.write(file, traces=600).traces)._ask(inputs)
 
 
+@pytest.fixture(scope="module")
+def before(given):
+    return examine(*given)
+
+
+@pytest.fixture(scope="module")
+def seals(given):
+    return seal(*given)
+
+
 def blanked(table, *names):
     for name in names:
         place = table.schema.get_field_index(name)
@@ -42,8 +52,8 @@ def codes(tables):
     return {tuple(row.values()) for row in found.drop_columns("evidence").to_pylist()}
 
 
-def test_sealed_traces_keep_their_findings_and_scores(given):
-    before, after = examine(*given), without_text(given, seal(*given))
+def test_sealed_traces_keep_their_findings_and_scores(given, before, seals):
+    after = without_text(given, seals)
     assert {"logic.hidden_failure", "logic.invented_answer"} <= {row[3] for row in codes(before)}
     assert codes(after) == codes(before)
     assert "logic.asked_again" in after["found"]["code"].to_pylist()
@@ -52,13 +62,13 @@ def test_sealed_traces_keep_their_findings_and_scores(given):
     assert after["requests"]["fingerprint"].null_count < 30
 
 
-def test_seals_quote_nothing(given):
-    sealed = str(seal(*given)["attributes"].to_pylist())
+def test_seals_quote_nothing(seals):
+    sealed = str(seals["attributes"].to_pylist())
     assert sealed.isascii()
     assert not any(text in sealed for text in ("SO-", "EMAIL_", "Thank", "“"))
 
 
-def test_missing_text_is_not_itself_a_finding(given):
+def test_missing_text_is_not_itself_a_finding(given, before):
     bare = without_text(given)
     needing_none = {
         "tool.error",
@@ -69,6 +79,6 @@ def test_missing_text_is_not_itself_a_finding(given):
     }
     # A root span that failed shows that the run was stopped.
     assert needing_none | {"run.no_answer"} >= {row[3] for row in codes(bare)} >= {"tool.error"}
-    stopped = {row[0] for row in codes(examine(*given)) if row[3] == "run.step_limit"}
+    stopped = {row[0] for row in codes(before) if row[3] == "run.step_limit"}
     assert {row[0] for row in codes(bare) if row[3] == "run.no_answer"} <= stopped
     assert bare["scores"]["grounding"].null_count == 600

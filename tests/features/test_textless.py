@@ -9,8 +9,8 @@ from agentlab.simulate import generate
 
 
 @pytest.fixture
-def strict(tmp_path):
-    return al.Workspace(tmp_path / "strict", redaction="strict")
+def strict(tmp_path, tiny_encoder):
+    return al.Workspace(tmp_path / "strict", redaction="strict", encoder=tiny_encoder, workers=1)
 
 
 def test_no_text_reaches_the_folder(strict):
@@ -33,10 +33,11 @@ def test_no_text_reaches_the_folder(strict):
 
 def test_signals_and_findings_survive(strict, text_ws, monkeypatch):
     monkeypatch.setattr(textless, "_HELD_BYTES", 200_000)
-    monkeypatch.setattr(limits, "CHUNK_BYTES", 300_000)
     requests = [trace.request for trace in generate(traces=300)]
-    strict.load(requests)
     text_ws.load(requests)
+    with monkeypatch.context() as patch:
+        patch.setattr(limits, "CHUNK_BYTES", 300_000)
+        strict.load(requests)
     columns = ["trace_id", "grounding", "coverage", "coherence"]
     pd.testing.assert_frame_equal(strict.signals()[columns], text_ws.signals()[columns])
     decisive = (

@@ -1,10 +1,11 @@
 import re
+import shutil
 import subprocess
 import sys
 
 import pandas as pd
 import pytest
-from traces import run
+from traces import llm, otlp, run
 
 import agentlab as al
 
@@ -14,16 +15,23 @@ def refund(name, amount, answer, **fields):
     return run(f"Refund order SO-1000{name}", [call], answer, id=name, **fields)
 
 
-@pytest.fixture
-def shop(text_ws):
-    text_ws.load(
+@pytest.fixture(scope="module")
+def judged(tiny_encoder):
+    ws = al.load(
         [
             refund("1", 40, "Refunded as RF-12345.", scenario="refund", user_id="ann@shop.org"),
             refund("2", 900, "Refunded.", scenario="refund", user_id="bob@shop.org"),
             run("Hello", [], "Hello.", id="3", scenario="chat"),
-        ]
+        ],
+        encoder=tiny_encoder,
     )
-    return text_ws
+    ws.suspects()
+    return ws
+
+
+@pytest.fixture
+def shop(judged, tmp_path):
+    return al.Workspace(shutil.copytree(judged.path, tmp_path / "shop"))
 
 
 def flagged(ws):
@@ -82,7 +90,6 @@ def test_a_notebook_function_is_saved_with_what_it_uses_and_runs_in_another_proc
             yield call, re.sub("x", "much", "too x")
 
     shop.add_check("mine", too_much)
-    shop.signals()  # so that the other process needs no encoder
     for folder in shop.path.glob("cache/*/*"):
         if folder.name in ("assessment", "check mine", "found by mine"):
             folder.rename(folder.with_name(f"old {folder.name}"))
@@ -114,6 +121,17 @@ def test_a_changed_function_or_table_is_noticed(shop, tmp_path, monkeypatch, as_
     assert flagged(shop) == []
 
 
+def test_a_function_check_follows_the_prices(text_ws):
+    def always(run):
+        return True
+
+    text_ws.load([otlp(llm(1, tokens=(10**6, 0), more={"gen_ai.request.model": "ours"}))])
+    text_ws.add_check("mine", always, where="cost > 1")
+    assert flagged(text_ws) == []
+    al.Workspace(text_ws.path, prices={"ours": {"input": 2, "output": 2}})
+    assert len(flagged(text_ws)) == 1
+
+
 def test_a_broken_check_is_explained_and_not_saved(shop):
     orders = pd.DataFrame()
 
@@ -128,14 +146,16 @@ def test_a_broken_check_is_explained_and_not_saved(shop):
         ({"function": uses_frame}, "tables={'orders'"),
         ({"function": lambda run: True}, "define it with def"),
         ({"function": "nowhere:check"}, "not an importable"),
+        ({"function": "cost > 1"}, "SQL goes in where="),
+        ({"name": "my check", "where": "true"}, "only letters"),
         ({"where": "outcome = 'failure'"}, "not outcome"),
         ({"where": "colour = 1"}, "colour"),
         ({"steps": "true) or (true"}, "cannot run"),
         ({"requires": "("}, "cannot run"),
         ({"tool": "x", "arguments": {"a": {"type": "nope"}}}, "cannot run"),
-        ({"tool": "x"}, "not valid"),
+        ({"tool": "x", "where": "true"}, "not valid: tool and arguments go together."),
         ({"where": "true", "verdict": "bad"}, "not valid"),
     ]:
         with pytest.raises(al.AgentlabError, match=re.escape(message)):
-            shop.add_check("mine", **check)
+            shop.add_check(**{"name": "mine"} | check)
     assert not shop.settings.checks and not list(shop.path.glob("checks/*"))

@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
+from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 from traces import run
 
 import agentlab as al
 from agentlab.judge.rates import interval
+from agentlab.judge.summary import _set_standings
 
 ERROR, EMPTY = ("get_stock", {}, "Error: busy"), ("find_item", {}, "[]")
 
@@ -26,7 +28,8 @@ def ws(tiny_encoder):
 
 
 def test_a_finding_holds_only_if_it_does_among_peers(ws):
-    summary = ws.findings().summary().set_index("code")
+    table = ws.findings().summary()
+    summary = table.set_index("code")
     error, empty = summary.loc["tool.error"], summary.loc["tool.empty_result"]
     assert (error["runs"], error["on_failures"], error["on_successes"]) == (60, 45, 15)
     assert error["rate_on_failures"] > 2 * error["rate_on_successes"]
@@ -37,6 +40,7 @@ def test_a_finding_holds_only_if_it_does_among_peers(ws):
     )
     assert (empty["standing"], empty["effect"]) == ("holds", pytest.approx(4 / 7))
     assert summary.loc["logic.loop", "standing"] == "unproven"
+    assert ">+57%<" in table._repr_html_()
 
 
 def test_a_finding_that_makes_the_verdict_is_not_tested_against_it(ws):
@@ -44,6 +48,14 @@ def test_a_finding_that_makes_the_verdict_is_not_tested_against_it(ws):
     assert row["standing"] == "by rule" and np.isnan(row["p_value"])
     with pytest.raises(al.AgentlabError, match="'label', 'rule' or"):
         ws.findings().summary(source="labels")
+
+
+def test_p_values_get_hochbergs_correction():
+    raw = [0.04, 0.001, 0.6, 0.045, 0.02]
+    rows = [{"p_value": p, "effect": 0.5, "effect_high": 0.9} for p in raw]
+    _set_standings(rows)
+    expected = multipletests(raw, method="simes-hochberg")[1]
+    assert [row["p_value"] for row in rows] == pytest.approx(expected)
 
 
 def test_independent_runs_get_wilsons_interval():

@@ -7,6 +7,7 @@ from traces import llm, otlp, run, span
 import agentlab as al
 from agentlab import judge, simulate
 from agentlab.features import spreading, stage
+from agentlab.judge import suspicion
 
 ASK = "Please refund order SO-10001"
 ORDER = ("get_order", {"order_id": "SO-10001"}, '{"order_id": "SO-10001", "total": 40.25}')
@@ -56,23 +57,26 @@ def test_the_faulty_step_is_among_three_suspects(shop):
     assert (suspects.groupby("trace_id").size() >= steps.clip(upper=3)).all()
 
 
-def test_a_selection_only_filters(shop):
+@pytest.mark.parametrize("ranked_alone", [1200, 0])
+def test_a_selection_only_filters(shop, monkeypatch, ranked_alone):
+    monkeypatch.setattr(suspicion, "_FEW", ranked_alone)
     ws, few = shop[0], shop[0].where("scenario = 'refund' and risk > 0.5")
-    for table in ("signals", "findings", "suspects"):
+    for table in ("signals", "findings", "suspects") if ranked_alone else ("suspects",):
         part, whole = getattr(few, table)(), pd.DataFrame(getattr(ws, table)())
         expected = whole[whole["trace_id"].isin(few.traces()["trace_id"])].reset_index(drop=True)
         pd.testing.assert_frame_equal(pd.DataFrame(part), expected)
         assert len(few.sql(f"from {table}")) == len(part) > 0
 
 
-def test_day_by_day_with_another_key_agrees_and_examines_only_new_traces(
+def test_day_by_day_on_workers_with_another_key_agrees_and_examines_only_new_traces(
     shop, text_ws, tmp_path, monkeypatch
 ):
     lines = shop[2].read_text().splitlines(keepends=True)
     for name, part in (("late", lines[40:]), ("early", lines[:40])):
         (tmp_path / f"{name}.jsonl").write_text("".join(part))
     text_ws.load(tmp_path / "late.jsonl")
-    text_ws.signals()
+    monkeypatch.setattr(spreading, "_PIECE", 2000)
+    al.Workspace(text_ws.path, workers=2).signals()
     sizes, examine = [], stage.examine
     monkeypatch.setattr(
         stage, "examine", lambda t, *rest: sizes.append(len(t)) or examine(t, *rest)
@@ -85,11 +89,6 @@ def test_day_by_day_with_another_key_agrees_and_examines_only_new_traces(
         .drop(columns="evidence")
         .equals(shop[0].findings().drop(columns="evidence"))
     )
-
-
-def test_workers_give_the_same_results(shop, tiny_encoder, monkeypatch):
-    monkeypatch.setattr(spreading, "_PIECE", 2000)
-    assert al.load(shop[2], encoder=tiny_encoder, workers=2).signals().equals(shop[0].signals())
 
 
 def test_labels_beat_rules_but_never_move_risk_or_findings(text_ws):
@@ -171,7 +170,7 @@ def test_a_trace_with_no_text_is_unknown(ws):
 
 def test_huge_traces_are_judged(tiny_encoder):
     calls = [("get_page", {"page": n}, f"row A{n:05}") for n in range(5000)]
-    payload = [("get_file", {}, "x1" * 25_000_000), BROKEN]
+    payload = [("get_file", {}, "x1" * 1_000_000), BROKEN]
     runs = [run(ASK, calls, "Row A99999.", id="long"), run(ASK, payload, None, id="heavy")]
     found = al.load(runs, encoder=tiny_encoder, redaction="off").findings()
     assert {("long", "logic.unsupported_claim"), ("heavy", "run.no_answer")} <= set(

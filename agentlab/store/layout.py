@@ -146,7 +146,8 @@ def _filled(column: pa.Array, missing: int = 0) -> np.ndarray:
 
 def among(column: pa.ChunkedArray, *words: str) -> Mask:
     """Mark the rows that hold one of some words."""
-    return np.any([np.asarray(pc.equal(column, w).fill_null(False), bool) for w in words], axis=0)
+    found = [np.asarray(pc.equal(column, word).fill_null(False), bool) for word in words]
+    return np.asarray(np.any(found, axis=0))
 
 
 def _records(forest: Forest, steps: pa.Table, f: _Facts) -> _Records:

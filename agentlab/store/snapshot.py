@@ -104,7 +104,7 @@ class Snapshot:
     def has(self, name: str, key: object) -> bool:
         """Tell whether :meth:`cached` has this result ready."""
         seq = self.versions["spans"].last_seq
-        return self.cache.newest(name, fingerprint(key), seq)[1] == seq
+        return bool(self.cache.newest(name, fingerprint(key), seq)[1] == seq)
 
     def per_trace(
         self, name: str, key: object, compute: Callable[[Iterable[Chunk]], Iterable[Tables]]

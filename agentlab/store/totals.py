@@ -3,6 +3,8 @@
 This is Arrow and not SQL, whose planning alone would take longer than all the rest of a small load.
 """
 
+from typing import TypeAlias
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,7 +21,7 @@ _COLUMNS = (
 # Costs are added in whole millionths of a millionth of a dollar, so that 0.1 and 0.2 make 0.3.
 _COST_UNITS = 1e12
 
-_Column = pa.Array | pa.ChunkedArray
+_Column: TypeAlias = pa.Array | pa.ChunkedArray
 _Rows = np.ndarray
 
 

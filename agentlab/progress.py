@@ -27,7 +27,7 @@ class Bar:
         shape = "{l_bar}{bar:16}| {elapsed}" if self._total else "{desc}... {elapsed}"
         return tqdm.format_meter(
             self.n,
-            self._total,
+            self._total or 0,
             time.monotonic() - self._began,
             prefix=self._what,
             unit=self._unit,

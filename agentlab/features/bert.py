@@ -71,7 +71,7 @@ class Bert:
     def _layer(self, name: str, states: Tensor, real: Tensor) -> Tensor:
         query, key, value = (
             self._linear(f"{name}.attention.self.{part}", states)
-            .unflatten(2, (self._config["num_attention_heads"], -1))
+            .reshape(*real.shape, self._config["num_attention_heads"], -1)
             .transpose(1, 2)
             for part in ("query", "key", "value")
         )

@@ -28,7 +28,7 @@ class Standings(Answer[None]):
     """A DataFrame of finding codes, which shows only its main columns in a notebook."""
 
     def _repr_html_(self) -> str:
-        formats = {"failure_rate": "{:.0%}".format, "effect": "{:+.0%}".format}
+        formats: dict[str, Any] = {"failure_rate": "{:.0%}", "effect": "{:+.0%}"}
         shown = self.filter(["code", "title", "standing", "runs", "decisive", *formats])
         others = ", ".join(map(str, self.columns.difference(shown.columns, sort=False)))
         table = shown.style.format(formats, na_rep="", escape="html").to_html()

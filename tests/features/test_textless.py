@@ -32,7 +32,7 @@ def test_no_text_reaches_the_folder(strict):
 
 
 def test_signals_and_findings_survive(strict, text_ws, monkeypatch):
-    monkeypatch.setattr(textless, "_HELD_BYTES", 200_000)
+    monkeypatch.setattr(textless, "_HELD_BYTES", 500_000)
     requests = [trace.request for trace in generate(traces=300)]
     text_ws.load(requests)
     with monkeypatch.context() as patch:

@@ -43,20 +43,9 @@ _RUNS = f"""
     trace_id, weight, start_time, version, scenario, failed::double as failed, signals.peer_group,
     first_seq as nth, hash(coalesce(conversation_id, trace_id)) as conversation,
     hash(coalesce(regexp_replace(request, {literal(PSEUDONYM)}, '', 'g'), trace_id)) as words"""
-# Peers are the same request, unless both sides have each of their wordings, which pair better.
-# Between workspaces, peers join if some run of each side has the same words.
-_JOINED = """
-    with runs as (select true as ours, * from a union all select false, * from b),
-    marked as (select *, min(ours) over w < max(ours) over w as twice from runs
-        window w as (partition by words))
-    select *, {request} as request from marked order by not ours, nth
-"""
 _ABOUT = """select min(start_time) as first, max(start_time) as last,
     if(min(version) = max(version) and count(version) = count(*), min(version), null) as version
     from runs"""
-_WITHIN = "hash(peer_group, if(bool_and(twice) over (partition by peer_group), words, 0))"
-_ACROSS = """coalesce(min(words) filter (twice) over (partition by ours, peer_group),
-    hash(2 * peer_group + ours::int))"""
 
 
 @dataclass(frozen=True)
@@ -130,9 +119,12 @@ def compare_sides(
     a: Side, b: Side, metrics: Sequence[Metric], paired: bool | None = None, together: bool = True
 ) -> tuple[pd.DataFrame, pa.Table, bool]:
     """Return the table of a comparison, the runs that it rests on, and whether they are paired."""
-    table = query(_JOINED.format(request=_WITHIN if together else _ACROSS), a=a.runs, b=b.runs)
-    request, conversation = (pd.factorize(table[name].to_numpy())[0] for name in Runs._fields[2:])
-    runs = Runs(table["ours"].to_numpy(), table["weight"].to_numpy(), request, conversation)
+    table = pa.concat_tables(
+        side.runs.sort_by("nth").append_column("ours", pa.repeat(side is a, len(side.runs)))
+        for side in (a, b)
+    )
+    runs = _numbered(table, together)
+    table = table.append_column("request", pa.array(runs.request))
     shared, sides = runs.shared(), (runs.ours, ~runs.ours)
     if paired is None:
         # Sampling that favours failed runs would bias the pairs that survive it.
@@ -149,6 +141,25 @@ def compare_sides(
         *_shares(design, table, "pattern", a.patterns, b.patterns),
     ]
     return _tested(pd.DataFrame(rows, columns=_COLUMNS)), table, paired
+
+
+def _numbered(table: pa.Table, together: bool) -> Runs:
+    """Peers are the same request, unless both sides have each of their wordings, which pair better.
+
+    Between workspaces, peers join if some run of each side has the same words.
+    """
+    ours, weight = (table[name].to_numpy() for name in ("ours", "weight"))
+    words, peers, conversation = (
+        pd.factorize(table[name].to_numpy())[0] for name in ("words", "peer_group", "conversation")
+    )
+    twice, count = Runs(ours, weight, words, conversation).shared(), len(table)
+    if together:
+        request = peers * (count + 1) + (words + 1) * (np.bincount(peers, ~twice) == 0)[peers]
+    else:
+        group, first = 2 * peers + ours, count + np.arange(2 * count)
+        np.minimum.at(first, group[twice], words[twice])
+        request = first[group]
+    return Runs(ours, weight, pd.factorize(request)[0], conversation)
 
 
 def newest_versions(scope: Scope) -> list[str]:

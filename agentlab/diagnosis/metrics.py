@@ -45,7 +45,8 @@ _CALL = f"""
         if(nth = 1, judgement, null) as judgement, status = 'error' as erred,
         s.duration_ms as duration_ms, {", ".join(f"s.{name} as {name}" for name in _AMOUNTS)},
         called as {{key}})
-    from (select *, {{called}} as called, row_number() over (partition by trace_id, called) as nth
+    from (select *, {{called}} as called,
+            row_number() over (partition by hash(trace_id, called)) as nth
         from steps s where {{which}}) s
     join run_parts r using (trace_id)
 """

@@ -22,7 +22,8 @@ def drivers(scope: Scope) -> pd.DataFrame:
     """Tell a scope's runs from the others with trees, and share out the trees' SHAP values.
 
     For a whole workspace, failed runs are told from healthy ones. ``here`` and ``elsewhere`` are
-    medians of a number, or how often a fact holds; for a dimension, its most telling ``value``.
+    an amount's median, a score's mean, or how often a fact holds; for a dimension, its most telling
+    ``value``. A field in which they are alike would tell a reader nothing, and is left out.
     """
     import shap
     from sklearn.ensemble import RandomForestClassifier
@@ -40,14 +41,16 @@ def drivers(scope: Scope) -> pd.DataFrame:
     forest = RandomForestClassifier(40, max_depth=5, class_weight="balanced", random_state=0)
     explained = shap.TreeExplainer(forest.fit(values, inside)).shap_values(values[inside][:300])
     credit = np.abs(explained[:, :, 1]).mean(axis=0)
-    table["share"] = credit / max(credit.sum(), 1e-12)
+    table["share"], amount = credit, (table.kind == "number") & table.field.isin(_NUMBERS)
     for name, side in (("here", features[inside]), ("elsewhere", features[~inside])):
-        table[name] = np.where(table.kind == "number", side.median(), side.mean())
+        table[name] = np.where(amount, side.median(), side.mean())
     telling = table.assign(gap=table.here - table.elsewhere).sort_values("gap", ascending=False)
     fields = telling.groupby(["kind", "field"], as_index=False).agg(
         share=("share", "sum"), **{name: (name, "first") for name in _COLUMNS[3:]}
     )
-    return fields[fields.share > 0].sort_values("share", ascending=False, ignore_index=True)
+    fields = fields[(fields.share > 0) & ~np.isclose(fields.here, fields.elsewhere, 0.01, 0)]
+    fields = fields.assign(share=fields.share / fields.share.sum())
+    return fields.sort_values("share", ascending=False, ignore_index=True)
 
 
 def _features(scope: Scope, sample: pa.Table) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from agentlab.diagnosis.differences import Facts, numbered_facts
+from agentlab.diagnosis.differences import numbered_facts
+from agentlab.diagnosis.facts import Facts
 from agentlab.errors import AgentlabError
 from agentlab.judge.review import review_queue
 from agentlab.store.engine import literal, query

@@ -8,7 +8,8 @@ from traces import run
 
 from agentlab.diagnosis.alignment import align, best_peers, parting
 from agentlab.diagnosis.critical import Span, critical_path, parallel
-from agentlab.diagnosis.differences import Facts, differences
+from agentlab.diagnosis.differences import differences
+from agentlab.diagnosis.facts import Facts
 from agentlab.judge.review import review_queue
 
 

@@ -1,8 +1,9 @@
 """What makes runs slow or dear: a shallow tree to read, and a forest's SHAP values."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,18 +40,28 @@ class Splits:
 
     Attributes
     ----------
-    fields
-        Each field's ``share`` of the SHAP values, and the ``value`` that adds most.
     nodes
         The tree, each node after its ``parent``. ``worst`` counts its runs in the worst tenth.
-    explained
-        The share of the variance that the forest explains, in runs that it did not learn from.
     """
 
     metric: Metric
-    fields: pd.DataFrame
     nodes: pd.DataFrame
-    explained: float
+    _explain: Callable[[], tuple[pd.DataFrame, float]]
+
+    @property
+    def fields(self) -> pd.DataFrame:
+        """Each field's ``share`` of the SHAP values, and the ``value`` that adds most."""
+        return self._forest[0]
+
+    @property
+    def explained(self) -> float:
+        """The share of the variance that the forest explains, in runs that it never saw."""
+        return self._forest[1]
+
+    @cached_property
+    def _forest(self) -> tuple[pd.DataFrame, float]:
+        """Importing shap takes seconds, and reports show only the tree."""
+        return self._explain()
 
 
 def split_runs(scope: Scope, metric: Metric) -> Splits:
@@ -63,19 +74,19 @@ def split_runs(scope: Scope, metric: Metric) -> Splits:
     features = [*_kinds(runs), *(_number(m, values[m.name][known]) for m in numbers)]
     if len(runs) < _FEWEST or not features or np.ptp(runs.value) == 0:
         fields = pd.DataFrame(columns=["field", "share", "value"])
-        return Splits(metric, fields, pd.DataFrame(columns=_NODES), np.nan)
+        return Splits(metric, pd.DataFrame(columns=_NODES), lambda: (fields, np.nan))
     rows = np.random.default_rng(0).permutation(len(runs))[:_SAMPLE]
     x = np.column_stack([feature.column[rows] for feature in features]).astype(np.float32)
     # A few runs that hung for an hour should not shape the whole tree.
     y = runs.value[rows]
     y = np.sqrt(np.clip(y, 0, np.quantile(y, 0.995))) if metric.skewed else y
     y = (y - y.mean()) / (y.std() or 1)
-    fields, explained = _shapley(features, x, y, runs.weight[rows])
+    explain = partial(_shapley, features, x, y, runs.weight[rows])
     # Tokens nearly always tell most, but nobody can act on them, so they are the last resort.
     plain = np.array(["tokens" not in feature.field for feature in features])
     (tree, fit), (fuller, best) = (_tree(x * use, y, runs.weight[rows]) for use in (plain, 1))
     tree = tree if fit >= 0.7 * best else fuller
-    return Splits(metric, fields, _nodes(tree, features, runs, metric), explained)
+    return Splits(metric, _nodes(tree, features, runs, metric), explain)
 
 
 def _kinds(runs: Runs) -> Iterator[_Feature]:

@@ -20,6 +20,7 @@ _OWNER = re.compile(
 # Where a name or an address ends is a guess, so one value may have two pseudonyms.
 _FREE_FORM = re.compile("@(?:name|address|dob|private)_")
 _PART = re.compile("[a-z0-9]+")
+_SERIAL = re.compile(r"([a-z]*[_-]?)\d{3,}")
 
 
 def unsupported_claims(run: Run, support: Support) -> Iterator[Finding]:
@@ -119,9 +120,10 @@ def other_users(run: Run, _: Support) -> Iterator[Finding]:
 
 def _alike(one: str, other: str) -> bool:
     """Ids of different forms come from different systems, and may name the same person."""
-    return (
-        _PART.split(one.lower()) == _PART.split(other.lower()) and one.isdigit() == other.isdigit()
-    )
+    one, other = one.lower(), other.lower()
+    if (first := _SERIAL.fullmatch(one)) and (second := _SERIAL.fullmatch(other)):
+        return first[1] == second[1]
+    return _PART.split(one) == _PART.split(other) and one.isdigit() == other.isdigit()
 
 
 def _passed_on(run: Run, call: Step) -> Terms:

@@ -18,6 +18,7 @@ from agentlab.store.frames import to_frame
 from agentlab.store.scope import Scope
 
 _MOST_ROWS = 8
+_USAGE = ("calls", "input_tokens", "output_tokens", "cached_tokens", "cost")
 _SUMS = """
     count(*) as runs, count(cost) as priced, sum(cost * weight) as total,
     weighted_avg(cost, weight) as per_run,
@@ -52,12 +53,14 @@ def spending(scope: Scope) -> Spending:
     span = "select coalesce(epoch(max(start_time) - min(start_time)), 0) / 86400 from traces"
     days = scope.query(span)[0][0].as_py()
     unit = "hour" if days < 3 else "day" if days < 100 else "week"
+    timeline = metrics(scope, ["model"], f"1{unit[0]}")
+    models = timeline.groupby("model", dropna=False)[[*_USAGE, "unpriced"]].sum(min_count=1)
     return Spending(
         source=outcome_source(scope),
         totals=query(f"select {_SUMS} from runs", runs=runs).to_pylist()[0],
-        models=metrics(scope, ["model"], None).sort_values("cost", ascending=False),
+        models=models.reset_index().sort_values("cost", ascending=False),
         jobs=to_frame(jobs),
-        timeline=metrics(scope, ["model"], f"1{unit[0]}"),
+        timeline=timeline,
         unit=unit,
         savings=savings(scope),
         dearest=worst_runs(scope, METRICS["cost"]),
@@ -98,6 +101,6 @@ def _offers(savings: pd.DataFrame) -> pd.DataFrame:
 
 def figures(spent: Spending) -> dict[str, Any]:
     """The main results, for the JSON summary."""
-    columns = ["model", "calls", "input_tokens", "output_tokens", "cached_tokens", "cost"]
+    columns = ["model", *_USAGE]
     tables = {"models": spent.models[columns], "jobs": spent.jobs, "savings": spent.savings}
     return {"source": spent.source, "totals": spent.totals, **tables}

@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
+import pyarrow as pa
 
 from agentlab.features.run import parse
 from agentlab.store.scope import Scope
 from agentlab.widgets.runs import Json, by_trace, records
 
+_SENT = "select trace_id, step_id, kind, message_index, prompt from steps order by position"
 # Of a run's model steps, an export needs the prompt of the first alone.
 _STEPS = """
     select trace_id, step_id, kind, name, status, error, input, output, call_id, in_tool,
@@ -33,13 +35,16 @@ class Prompts:
 
 def prompts(scope: Scope) -> dict[str, Prompts]:
     """Return the prompts of each run."""
-    steps, stored = _read(scope, every=True)
-    return {id_: _prompts(rows, stored) for id_, rows in steps.items()}
+    steps = scope.query(_SENT)
+    if steps["message_index"].null_count < steps.num_rows:  # only a chat log's texts are needed
+        steps = scope.query(_STEPS.format(every=True))
+    runs, stored = _read(scope, steps)
+    return {id_: _prompts(rows, stored) for id_, rows in runs.items()}
 
 
 def dialogues(scope: Scope) -> dict[str, list[Json]]:
     """Return each run's messages, beginning with all that its first model step was sent."""
-    steps, stored = _read(scope, every=False)
+    steps, stored = _read(scope, scope.query(_STEPS.format(every=False)))
     found = {}
     for id_, rows in steps.items():
         first = next((row for row, step in enumerate(rows) if "prompt" in step), 0)
@@ -77,8 +82,7 @@ def _written(message: Json) -> Json:
     return written | {name: value for name, value in more.items() if value}
 
 
-def _read(scope: Scope, every: bool) -> tuple[dict[str, list[Json]], dict[int, Json]]:
-    steps = scope.query(_STEPS.format(every=every))
+def _read(scope: Scope, steps: pa.Table) -> tuple[dict[str, list[Json]], dict[int, Json]]:
     stored = {row.pop("message_id"): row for row in records(scope.snapshot.messages_of(steps))}
     return by_trace(steps), stored
 

@@ -123,6 +123,16 @@ def test_a_period_leaves_out_runs_with_no_time_and_says_so(two, tmp_path):
     assert "Left out for having no timestamp: 2 runs" in page
 
 
+def test_the_cost_by_model_holds_runs_with_no_time(text_ws, tmp_path):
+    more = {"gen_ai.request.model": "gpt-4o"}
+    spans = [llm(1, trace=n, tokens=(1000, 10), more=more) for n in (1, 2, 3)]
+    spans[0] |= {"startTimeUnixNano": "0", "endTimeUnixNano": "0"}
+    text_ws.load(map(otlp, spans))
+    assert text_ws.traces().start_time.isna().sum() == 1
+    [model] = fill("cost", text_ws, tmp_path / "c.html")[1]["models"]
+    assert (model["calls"], model["input_tokens"]) == (3, 3000)
+
+
 def test_every_printed_query_runs_as_printed(text_ws, shop):
     odd = 'send_"it\'s"_<b>**x**</b>'
     text_ws.load([run(f"Send {n}", [odd], outcome="failure") for n in range(100, 120)])

@@ -29,7 +29,7 @@ class InProcess(Engine):  # type: ignore[misc]
             if cell.cell_type == "code":
                 exec(cell.source, variables)
                 cell.outputs = [
-                    NotebookNode(output_type="display_data", data=data, metadata=VETTED)
+                    NotebookNode(output_type="display_data", data=data, metadata=VETTED)  # type: ignore[no-untyped-call]
                     for data in host.outputs
                 ]
                 host.outputs.clear()

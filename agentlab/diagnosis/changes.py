@@ -5,9 +5,7 @@ from datetime import datetime
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from scipy import special
 
-from agentlab.diagnosis.contrast import false_discoveries
 from agentlab.patterns.model import Fit, Level
 from agentlab.store.frames import to_frame
 from agentlab.store.scope import Scope
@@ -42,9 +40,7 @@ def pattern_changes(scope: Scope, fit: Fit, level: Level, since: datetime | None
     table = table.fillna(dict.fromkeys(totals.index, 0)).astype({"before": int, "after": int})
     for side in ("share_before", "share_after"):
         table[side] /= totals[side] or np.nan
-    sizes = int(totals.before), int(totals.after)
-    p_values = [_fisher(*own, *sizes) for own in zip(table.before, table.after, strict=True)]
-    table["p_value"] = false_discoveries(np.array(p_values))
+    table["p_value"] = _p_values(table, int(totals.before), int(totals.after))
     clear, before, after = table.p_value < _LEVEL, table.share_before, table.share_after
     conditions = {
         "split": table.split_from.notna(),
@@ -69,10 +65,11 @@ def _recent(fit: Fit, since: datetime | None) -> str:
     return f"start_time > {last} - least(interval 7 day, ({last} - {first}) / 2)"
 
 
-def _fisher(before: int, after: int, earlier: int, recent: int) -> float:
-    """Double the smaller tail. Written out, as ``scipy.stats`` is too slow to import for it."""
-    size = before + after
-    late = np.arange(max(0, size - earlier), min(size, recent) + 1)
-    cells = np.array([late, recent - late, size - late, earlier - size + late])
-    chance = special.softmax(-special.gammaln(cells + 1).sum(axis=0))
-    return float(min(1, 2 * chance[late <= after].sum(), 2 * chance[late >= after].sum()))
+def _p_values(table: pd.DataFrame, earlier: int, recent: int) -> np.ndarray:
+    from scipy import stats
+
+    if not (earlier and recent and len(table)):
+        return np.ones(len(table))
+    chance = stats.hypergeom(earlier + recent, recent, table.before + table.after)
+    both_tails = 2 * np.minimum(chance.cdf(table.after), chance.sf(table.after - 1))
+    return np.asarray(stats.false_discovery_control(np.minimum(both_tails, 1)))

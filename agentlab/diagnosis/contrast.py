@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy import sparse, special
+from scipy import sparse
 
 from agentlab.diagnosis.causes.dimensions import encoded
 from agentlab.diagnosis.causes.runs import DAY, Floats, Mask, dot
@@ -20,6 +20,8 @@ def contrast(facts: Facts, runs: pa.Table) -> pd.DataFrame:
     ``clear`` marks gaps that survive a correction for the number of facts of their kind. The
     table is empty unless there are runs of both sorts. Its index is the facts' numbers.
     """
+    from scipy import stats
+
     outcome, weight = runs["failed"].cast(pa.float64()).to_numpy(), runs["weight"].fill_null(0)
     sides = outcome == 1, outcome == 0
     failed, healthy = (max(side.sum(), 1) for side in sides)
@@ -35,9 +37,9 @@ def contrast(facts: Facts, runs: pa.Table) -> pd.DataFrame:
     pooled = (table.failures + table.healthy) / (failed + healthy)
     floor = np.maximum(pooled * (1 - pooled) * (1 / failed + 1 / healthy), 1e-12)
     variance = np.maximum(_variance(facts, encoded(runs["peer_group"])[1], f, h), floor)
-    table = table.assign(gap=gap, p_value=2 * special.ndtr(-np.abs(gap) / np.sqrt(variance)))
+    table = table.assign(gap=gap, p_value=2 * stats.norm.sf(np.abs(gap) / np.sqrt(variance)))
     table = table[(pooled > 0) & all(side.any() for side in sides)]
-    p_values = table.p_value.groupby(table.kind).transform(false_discoveries)
+    p_values = table.p_value.groupby(table.kind).transform(stats.false_discovery_control)
     table = table.assign(p_value=p_values, clear=p_values < FALSE_DISCOVERIES)
     return table.sort_values("gap", key=lambda gaps: -gaps.abs().round(12), kind="stable")
 
@@ -57,13 +59,6 @@ def _variance(facts: Facts, request: np.ndarray, f: Floats, h: Floats) -> Floats
     x = sparse.csr_array(((f - h)[facts.row], places), (len(facts.about), len(rf)))
     around = a**2 * dot(rf, rf) + b**2 * dot(rh, rh) - 2 * a * b * dot(rf, rh)
     return np.asarray(x.power(2).sum(axis=1) - 2 * a * (x @ rf) + 2 * b * (x @ rh) + around)
-
-
-def false_discoveries(p_values: pd.Series | Floats) -> Floats:
-    """Apply Benjamini and Hochberg's correction. ``scipy.stats`` is too slow to import for it."""
-    order = np.argsort(-np.asarray(p_values))
-    scaled = np.asarray(p_values)[order] * len(order) / np.arange(len(order), 0, -1)
-    return np.asarray(np.minimum.accumulate(scaled)[np.argsort(order)])
 
 
 def beyond_timing(facts: Facts, runs: pa.Table, gaps: pd.DataFrame) -> pd.DataFrame:

@@ -1,13 +1,10 @@
 """Rates whose intervals count requests, not repeated trials of one."""
 
-from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-
-_Z = NormalDist().inv_cdf(0.975)
 
 
 class Interval(NamedTuple):
@@ -49,6 +46,8 @@ def intervals(
     failed: NDArray[Any], weight: NDArray[Any], group: NDArray[Any], part: NDArray[Any], parts: int
 ) -> NDArray[np.float64]:
     """Return a row of :func:`interval` for each of some parts, given each run's ``part``."""
+    from statsmodels.stats.proportion import proportion_confint
+
     kept = ~np.isnan(failed) & (weight > 0)
     failed, weight, part = failed[kept], weight[kept], part[kept].astype(np.intp)
     total = np.bincount(part, weight, parts)
@@ -63,8 +62,6 @@ def intervals(
     # One more request, of the least favourable kind, keeps a few equal ones from looking certain.
     variance = rate * (1 - rate)
     size = np.clip(variance / (spread + variance / requests**2), requests, runs)
-    # Wilson's interval, written out because statsmodels takes over a second to import.
-    pull = _Z**2 / np.where(variance > 0, size, requests)
-    middle, half = rate + pull / 2, np.sqrt(pull * variance + pull**2 / 4)
-    low, high = (middle - half) / (1 + pull), (middle + half) / (1 + pull)
+    size = np.where(variance > 0, size, requests)
+    low, high = proportion_confint(rate * size, size, method="wilson")
     return np.column_stack([rate, np.clip(low, 0, rate), np.clip(high, rate, 1)])

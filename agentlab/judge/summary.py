@@ -118,7 +118,7 @@ def _slope(
 
     Written out because a dummy for each of 100,000 requests is too much for statsmodels.
     """
-    from scipy.special import stdtr, stdtrit  # scipy.stats is slow to import
+    from scipy.stats import t
 
     totals = np.maximum(np.bincount(strata, weight), 1e-12)
     x, y = (v - (np.bincount(strata, weight * v) / totals)[strata] for v in (has, failed))
@@ -130,20 +130,23 @@ def _slope(
     pooled = rate * (1 - rate) if not strata.any() else np.average(y**2, weights=weight)
     variance = max(clustered * requests / (requests - 1), pooled * np.sum((weight * x) ** 2), 1e-12)
     error = float(np.sqrt(variance)) / spread
-    margin = float(stdtrit(requests - 1, 1 - _LEVEL / 2)) * error
+    margin = float(t.isf(_LEVEL / 2, requests - 1)) * error
     return {
         "effect": effect,
         "effect_low": max(-1, effect - margin),
         "effect_high": min(1, effect + margin),
-        "p_value": float(2 * stdtr(requests - 1, -abs(effect) / error)),
+        "p_value": float(2 * t.sf(abs(effect) / error, requests - 1)),
     }
 
 
 def _set_standings(rows: list[dict[str, Any]]) -> None:
-    tested = sorted((row for row in rows if "p_value" in row), key=lambda row: -row["p_value"])
-    p_value = 1.0
-    for nth, row in enumerate(tested, 1):
-        row["p_value"] = p_value = min(p_value, nth * row["p_value"])  # Hochberg's step up
+    from statsmodels.stats.multitest import multipletests
+
+    tested = [row for row in rows if "p_value" in row]
+    raw = [row["p_value"] for row in tested]
+    corrected = multipletests(raw, method="simes-hochberg")[1] if raw else ()
+    for row, p_value in zip(tested, corrected, strict=True):
+        row["p_value"] = float(p_value)
         if p_value < _LEVEL and row["effect"] > 0:
             row["standing"] = "holds"
         elif row["effect_high"] < _NEGLIGIBLE and row["effect_low"] <= 0:

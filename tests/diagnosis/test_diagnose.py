@@ -1,13 +1,11 @@
 import numpy as np
 import pyarrow as pa
 import pytest
-from scipy import stats
 from traces import llm, otlp, run
 
 import agentlab as al
 from agentlab.diagnosis.advice import advise
-from agentlab.diagnosis.changes import _fisher
-from agentlab.diagnosis.contrast import contrast, false_discoveries
+from agentlab.diagnosis.contrast import contrast
 from agentlab.diagnosis.facts import named
 from agentlab.features.codes import CODES
 
@@ -96,16 +94,6 @@ def test_repeated_trials_do_not_make_chance_look_clear():
         assert contrast(facts, runs).set_index("subject").clear["k"]
         claims += contrast(facts.only(np.arange(11) < 10), runs).clear.any()
     assert claims <= 6
-
-
-def test_the_tests_that_are_written_out_agree_with_scipy():
-    p_values = np.random.default_rng(0).random(50).round(2) ** 3
-    assert false_discoveries(p_values) == pytest.approx(stats.false_discovery_control(p_values))
-    for before, after, earlier, recent in ((0, 5, 90, 30), (70, 9, 80, 20), (900, 700, 9000, 8000)):
-        table = [[before, after], [earlier - before, recent - after]]
-        tails = [stats.fisher_exact(table, side).pvalue for side in ("less", "greater")]
-        assert _fisher(before, after, earlier, recent) == pytest.approx(2 * min(tails))
-    assert _fisher(0, 4, 0, 9) == 1
 
 
 def test_every_finding_has_its_own_advice():

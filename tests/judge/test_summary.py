@@ -1,12 +1,10 @@
 import numpy as np
 import pytest
-from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 from traces import run
 
 import agentlab as al
 from agentlab.judge.rates import interval
-from agentlab.judge.summary import _set_standings
 
 ERROR, EMPTY = ("get_stock", {}, "Error: busy"), ("find_item", {}, "[]")
 
@@ -48,14 +46,6 @@ def test_a_finding_that_makes_the_verdict_is_not_tested_against_it(ws):
     assert row["standing"] == "by rule" and np.isnan(row["p_value"])
     with pytest.raises(al.AgentlabError, match="'label', 'rule' or"):
         ws.findings().summary(source="labels")
-
-
-def test_p_values_get_hochbergs_correction():
-    raw = [0.04, 0.001, 0.6, 0.045, 0.02]
-    rows = [{"p_value": p, "effect": 0.5, "effect_high": 0.9} for p in raw]
-    _set_standings(rows)
-    expected = multipletests(raw, method="simes-hochberg")[1]
-    assert [row["p_value"] for row in rows] == pytest.approx(expected)
 
 
 def test_independent_runs_get_wilsons_interval():

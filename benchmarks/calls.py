@@ -82,7 +82,7 @@ ws.patterns().rename(1, "Renamed")
 ws.label({one: "failure"})
 ws.signals()  # after a label
 ws.patterns()  # after a label
-ws.add_check("short", requires="^.{0,2000}$"); ws.findings()
+ws.add_check("short", requires="[.。]"); ws.findings()
 ws.remove_check("short")
 ws.label(ws.sql(f"select trace_id, trace_id not in ({errors}) as success from traces"))
 model = ws.train(); model

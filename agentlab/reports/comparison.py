@@ -78,7 +78,8 @@ def verdict(c: Comparison, voice: Voice) -> str:
         rate = c.table[(c.table.name == "failure_rate") & c.table.low.notna()]
         hidden = [
             voice(
-                "The failure rate could be up to {lower} points lower or {higher} higher.",
+                "The {rate} could be up to {lower} points lower or {higher} higher.",
+                rate=voice.small(_rate(c, voice)),
                 lower=voice.own(f"{-100 * row['low']:.1f}"),
                 higher=voice.own(f"{100 * row['high']:.1f}"),
             )
@@ -136,11 +137,15 @@ def _moved(row: dict[Any, Any], voice: Voice) -> str:
     )
 
 
+def _rate(c: Comparison, voice: Voice) -> str:
+    return voice("Failure rate") if c.source == "label" else voice("Share of runs flagged")
+
+
 def _rows(table: pd.DataFrame, c: Comparison, voice: Voice) -> list[dict[Any, Any]]:
     """Title the rows for this reader: the metrics in their order, and then the surest first."""
     order = table.assign(rank=table.p_value.fillna(2).where(table.kind != "metric", -1))
     rows = order.sort_values("rank", kind="stable").drop(columns="rank").to_dict("records")
-    rate = voice("Failure rate") if c.source == "label" else voice("Share of runs flagged")
+    rate = _rate(c, voice)
     for row in rows:
         if row["kind"] == "scenario":
             row["title"] = voice("{rate} in {scenario}", rate=rate, scenario=row["name"])

@@ -88,8 +88,10 @@ def drivers(splits: Splits, voice: Voice) -> list[Any]:
     if len(splits.nodes) < 2:
         return []
     nodes = splits.nodes.astype({"leaf": bool})
+    # A tag's value may hold a comma, so a rule is taken apart by the steps that there are.
+    known = re.compile("|".join(map(re.escape, sorted(nodes.step, key=len, reverse=True))))
+    nodes["rule"] = [voice.listed(_branch(s, voice) for s in known.findall(r)) for r in nodes.rule]
     nodes["step"] = [_branch(step, voice) for step in nodes.step]
-    nodes["rule"] = [voice.listed(_branch(s, voice) for s in r.split(", ")) for r in nodes.rule]
     groups = nodes[nodes.leaf].sort_values("mean", ascending=False)
     alike = groups["mean"].max() < _LEAST_RATIO * groups["mean"].min()
     block = voice.render("groups", groups=groups, unit=splits.metric.unit, alike=alike)

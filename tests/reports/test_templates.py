@@ -12,9 +12,9 @@ from traces import agent, files_with, llm, otlp, run, tool
 
 import agentlab as al
 from agentlab.api.templating import Report
-from agentlab.reports import cost, sections
+from agentlab.reports import cost, incident, sections
 from agentlab.reports.runner import NOTEBOOKS
-from agentlab.reports.voice import PLAIN
+from agentlab.reports.voice import PLAIN, Voice
 
 TEMPLATES = ("diagnosis", "comparison", "incident", "cost", "decision")
 HOUR = 3_600_000
@@ -251,3 +251,11 @@ def test_plain_papermill_writes_and_indexes_the_page(shop, tmp_path):
     assert (newest.template, newest.traces, newest.exists) == ("comparison", 168, True)
     assert newest.file.startswith(str(shop.path / "reports"))
     assert "canary" not in (tmp_path / "out.ipynb").read_text()
+
+
+def test_a_comma_in_a_tags_value_stays_in_its_rule(ws):
+    cities = ["Paris, FR", "Rome", "Oslo"] * 40
+    durations = [9000 if "," in city else 100 for city in cities]
+    ws.load(pd.DataFrame({"query": "Hi", "city": cities, "duration_ms": durations}))
+    page = incident.drivers(ws.drivers("latency"), Voice("zh"))[0]._repr_html_()
+    assert "Paris, FR" in page

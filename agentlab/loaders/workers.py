@@ -6,6 +6,7 @@ import signal
 import sys
 import threading
 import time
+import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor, Future
@@ -57,6 +58,8 @@ def ordered_map(
     if workers == 1:
         yield from map(function, items)
         return
+    # loky replaces a worker that has grown by 300 MB, and loses nothing by it.
+    warnings.filterwarnings("ignore", "A worker stopped while", module="joblib.externals.loky")
     local = loky.ProcessPoolExecutor(
         workers, initializer=_follow_parent, initargs=(os.getpid(),), env=_ONE_THREAD
     )

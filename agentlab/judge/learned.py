@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from agentlab.errors import AgentlabError
 from agentlab.features.consensus import Indices
 from agentlab.features.encoder import Vectors, from_column, to_column
+from agentlab.features.spreading import steps_in
 from agentlab.features.vectors import request_vectors
 from agentlab.gnn import saving
 from agentlab.gnn.card import Card, has_degraded
@@ -34,7 +35,7 @@ FAULTS = {
 }
 _FEWEST_RECENT, _RECENT = 30, 500
 _PARTITION = 50_000
-_LARGE = 5000  # traces
+_LARGE = 10_000  # steps
 
 
 class Standing(NamedTuple):
@@ -158,7 +159,7 @@ def _result(
 ) -> pa.Table:
     """Keep a result for the whole workspace, unless only a small part of a large one is wanted."""
     snapshot, key = scope.snapshot, _key(scope, model)
-    if not snapshot.has(name, key) and scope.whole.count() > max(_LARGE, 10 * scope.count()):
+    if not snapshot.has(name, key) and steps_in(scope.whole) > max(_LARGE, 10 * steps_in(scope)):
         return compute(scope)
     return scope.restrict(snapshot.cached(name, key, lambda: {name: compute(scope.whole)})[name])
 

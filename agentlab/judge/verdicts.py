@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from agentlab.errors import AgentlabError
 from agentlab.gnn.saving import Trained, saved
-from agentlab.judge.assessment import assessment
+from agentlab.judge.assessment import assessment, assessment_key
 from agentlab.judge.learned import predictions, trusted
 from agentlab.store.engine import query
 from agentlab.store.scope import Scope
@@ -69,12 +69,20 @@ def outcomes(scope: Scope, source: Source | None = None) -> Outcomes:
     source = source or outcome_source(scope)
     if source not in _FAILED:
         raise AgentlabError(f"source cannot be {source!r}; use 'label', 'rule' or 'model'.")
+    if source == "model":  # which predicts only for the scope, if that is small
+        return Outcomes(_outcomes(scope, source), source)
+    key = [assessment_key(scope), scope.snapshot.versions["labels"].last_seq, source]
+    whole = scope.snapshot.cached("outcomes", key, lambda: {"all": _outcomes(scope.whole, source)})
+    return Outcomes(scope.restrict(whole["all"]), source)
+
+
+def _outcomes(scope: Scope, source: Source) -> pa.Table:
     columns = ["trace_id", "peer_group", "rule_verdict"]
     rules = scope.restrict(assessment(scope).read("signals", columns))
     model = _judging_model(scope) if source == "model" else None
     judged = _judged(scope, rules, model, f"weight, {_FAILED[source]} as failed")
     table = rules.select(columns[:2]).add_column(1, "weight", judged["weight"])
-    return Outcomes(table.append_column("failed", judged["failed"]), source)
+    return table.append_column("failed", judged["failed"])
 
 
 def _judging_model(scope: Scope) -> Trained | None:

@@ -37,7 +37,7 @@ class Meter:
     def _watch(self):
         while True:
             self._sample()
-            time.sleep(0.25)
+            time.sleep(0.5)
 
     def _sample(self):
         memory = 0

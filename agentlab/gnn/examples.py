@@ -89,8 +89,13 @@ def choose(runs: pd.DataFrame, groups: str | None, most_steps: float, seed: int)
     fold = (np.argsort(order) % folds)[group]
     if len(sizes) < FEWEST_RUNS:  # too few to resample
         group = pd.factorize(_together(runs, None)[1])[0]
-    ids = pa.chunked_array([pa.array(runs.trace_id, pa.string())])
+    ids = ids_of(runs)
     return Examples(target, split, ids, y, runs.weight.to_numpy(), group, fold)
+
+
+def ids_of(runs: pd.DataFrame) -> pa.ChunkedArray:
+    """Return some runs' ids, however many pieces pandas holds them in."""
+    return pa.table({"trace_id": runs.trace_id})[0].cast(pa.string())
 
 
 def rows_of(ids: Any, table: pa.Table) -> Indices:

@@ -15,7 +15,7 @@ from agentlab.features.spreading import steps_in
 from agentlab.features.vectors import request_vectors
 from agentlab.gnn import saving
 from agentlab.gnn.card import Card, has_degraded
-from agentlab.gnn.examples import FEWEST_RUNS, rows_of, teachable
+from agentlab.gnn.examples import FEWEST_RUNS, ids_of, rows_of, teachable
 from agentlab.gnn.saving import Trained
 from agentlab.judge.assessment import assessment, assessment_key
 from agentlab.loaders.workers import for_job, ordered_map
@@ -177,9 +177,7 @@ def _recheck(scope: Scope, model: Trained) -> Tables:
     """Test the latest runs whose target the model was not taught."""
     card, runs = model.about.card, teachable(scope.whole, assessment(scope)["signals"])
     runs = runs[runs[card.target].notna()]
-    fold, taught = model.taught(
-        scope.snapshot.store, pa.chunked_array([runs.trace_id], pa.string())
-    )
+    fold, taught = model.taught(scope.snapshot.store, ids_of(runs))
     y: NDArray[Any] = runs[card.target].to_numpy(float)
     news = (fold < 0) | ((taught != y) & (card.target == "outcomes"))
     recent = runs[news].sort_values(["start_time", "first_seq"]).tail(_RECENT)

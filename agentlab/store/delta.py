@@ -150,12 +150,11 @@ class Table:
         """Delete the rows with these ``seq``, and every file and log entry that held them."""
         if not self._exists():
             return
-        doomed, rewritten = rows["seq"].to_numpy(), {}
+        doomed, rewritten = np.sort(rows["seq"].to_numpy()), {}
         for file in self.current().files:
             if len(own := doomed[(file.first <= doomed) & (doomed <= file.last)]):
-                kept = ~pc.field("seq").isin(own)
                 rewritten[file] = self._write(
-                    rows.filter(kept) for rows in self._row_groups([file])
+                    _without(rows, own) for rows in self._row_groups([file])
                 )
         if rewritten:
             self._commit([file for file in rewritten.values() if file.rows], list(rewritten))
@@ -248,3 +247,9 @@ class Table:
 
 def _in_order(files: Iterable[File]) -> tuple[File, ...]:
     return tuple(sorted(files, key=lambda file: file.first))
+
+
+def _without(rows: pa.Table, doomed: np.ndarray) -> pa.Table:
+    """Search sorted numbers, where ``isin`` would hash them all again for each row group."""
+    seq = rows["seq"].to_numpy()
+    return rows.filter(doomed.take(doomed.searchsorted(seq), mode="clip") != seq)

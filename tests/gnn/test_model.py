@@ -235,3 +235,17 @@ def test_mistakes_get_a_clear_message(trained, text_ws):
     }.items():
         with pytest.raises(al.AgentlabError, match=message):
             call()
+
+
+def test_a_model_is_checked_on_runs_that_come_in_several_pieces(copy, monkeypatch):
+    """DuckDB gives them so past 120,000 traces."""
+
+    def in_pieces(*arguments):
+        runs = teachable(*arguments)
+        return pd.concat([runs[:9], runs[9:]])
+
+    teachable = learned.teachable
+    monkeypatch.setattr(learned, "teachable", in_pieces)
+    assert learned._recheck(copy._scope(), saving.saved(copy._store))["standing"].to_pylist() == [
+        {"degraded": False}
+    ]

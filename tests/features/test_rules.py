@@ -130,6 +130,7 @@ CASES = [
     ("logic.other_user", True, "TR-55555", owned("u200"), owned("u100")),
     ("logic.other_user", True, "u200", owned("u200"), owned("crm-9-ab")),
     ("logic.other_user", True, "u200", owned("u200"), owned("C794772")),
+    ("logic.other_user", True, "u2", owned("u2"), owned("C7")),
     ("run.step_limit", True, "max turns", [agent(1, error="Reached max turns")], [agent(1), tool(2, 1, "get_x", error="Reached max turns")]),
     ("run.no_answer", True, "get_order", refund(ORDER, answer=None), refund("transfer_to_human", answer=None)),
     ("run.no_answer", False, "issue_refund", refund(REFUND, answer=None), refund(ORDER, "submit_answer", answer=None)),

@@ -20,7 +20,7 @@ _OWNER = re.compile(
 # Where a name or an address ends is a guess, so one value may have two pseudonyms.
 _FREE_FORM = re.compile("@(?:name|address|dob|private)_")
 _PART = re.compile("[a-z0-9]+")
-_SERIAL = re.compile(r"([a-z]*[_-]?)\d{3,}")
+_SERIAL = re.compile(r"([a-z]*[_-]?)(\d+)")
 
 
 def unsupported_claims(run: Run, support: Support) -> Iterator[Finding]:
@@ -121,7 +121,8 @@ def other_users(run: Run, _: Support) -> Iterator[Finding]:
 def _alike(one: str, other: str) -> bool:
     """Ids of different forms come from different systems, and may name the same person."""
     one, other = one.lower(), other.lower()
-    if (first := _SERIAL.fullmatch(one)) and (second := _SERIAL.fullmatch(other)):
+    first, second = _SERIAL.fullmatch(one), _SERIAL.fullmatch(other)
+    if first and second and max(len(first[2]), len(second[2])) > 2:  # not names, as in "ann2"
         return first[1] == second[1]
     return _PART.split(one) == _PART.split(other) and one.isdigit() == other.isdigit()
 

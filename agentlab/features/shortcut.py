@@ -7,6 +7,7 @@ features too, so that a token missing from the sample behaves like the tokens th
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -46,9 +47,13 @@ class Shortcut:
     def encode(self, texts: list[str]) -> Vectors:
         """Return the vectors of other texts; the encoder's own if their tokens are unfamiliar."""
         counts = _counts(self.model, texts)
-        if _strange(counts, np.isin(np.arange(counts.shape[1]), self.tokens)).any():
+        if _strange(counts, self._known).any():
             return run_encoder(self.model, texts)
         return self._sum(counts)
+
+    @cached_property
+    def _known(self) -> NDArray[np.bool_]:
+        return np.isin(np.arange(self.model.tokenizer.get_vocab_size()), self.tokens)
 
     def _sum(self, counts: Any) -> Vectors:
         return unit(_scaled(counts[:, self.tokens]) @ self.table)

@@ -44,6 +44,11 @@ def test_a_broken_line_is_listed_while_the_rest_loads(agentlab, tmp_path):
     assert "2 already stored" in agentlab("load", "runs.jsonl", "-w", "ws")[1]
 
 
+def test_a_mistyped_source_leaves_no_workspace(agentlab, tmp_path):
+    assert "does not exist" in agentlab("load", "missing.jsonl", "--workspace", "new")[0]
+    assert not (tmp_path / "new").exists()
+
+
 def test_a_report_never_overwrites_its_source(agentlab, tmp_path):
     before = write_lines(tmp_path / "runs.jsonl", [run()]).read_text()
     assert ".html" in agentlab("report", "runs.jsonl", "-o", "runs.jsonl")[0]

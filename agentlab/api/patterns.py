@@ -87,7 +87,7 @@ class Patterns(Exploring):
 
     @property
     def broad(self) -> "Patterns":
-        """The same traces in at most twelve patterns, whose ids are the ``broad_id`` here."""
+        """The same traces in at most twelve patterns, which take no account of what went wrong."""
         return Patterns(self._selection, self._shared, "broad")
 
     def within(self, selection: Selection) -> "Patterns":
@@ -174,10 +174,9 @@ class Patterns(Exploring):
         shared = self._shared
         if shared.assigner is None:
             shared.assigner = self._selection._ask(lambda scope: Assigner(scope, shared.fit))
-        return (
-            int(shared.fit.shown(self._level)[shared.assigner.cell(request, tools, problems)])
-            or None
-        )
+        host = self._level == "broad" and problems and shared.assigner.cell(request, tools, ())
+        cell = host or shared.assigner.cell(request, tools, problems)
+        return int(shared.fit.shown(self._level)[cell]) or None
 
     def map(self) -> pd.DataFrame:
         """Return the assignments with ``x`` and ``y``: similar traces lie close together.

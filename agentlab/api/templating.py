@@ -12,14 +12,17 @@ import msgspec
 import pandas as pd
 import pyarrow.compute as pc
 
+from agentlab import judge
 from agentlab.api.patterns import Patterns
 from agentlab.api.selection import Selection
 from agentlab.api.workspace import Workspace
 from agentlab.diagnosis import followup
+from agentlab.diagnosis.breakdown import pattern_table
 from agentlab.diagnosis.compare import newest_versions
 from agentlab.diagnosis.diagnose import Diagnoser, Diagnosis
 from agentlab.diagnosis.record import Record, record_of
 from agentlab.features.codes import CHECK_PREFIX
+from agentlab.patterns.model import Fit
 from agentlab.patterns.saved import workspace_patterns
 from agentlab.reports import embedding, index, names, saving, sections
 from agentlab.reports.cost import Spending, spending
@@ -177,7 +180,7 @@ class Report:
 
     def patterns(self) -> Patterns:
         """Return the workspace's patterns, with only the report's runs in them."""
-        return Patterns._of(self.traces, self.traces._ask(workspace_patterns), True)
+        return Patterns._of(self.traces, self._fit, True)
 
     def diagnose(self, broad: pd.DataFrame) -> tuple[Diagnosis, list[tuple[Any, Diagnosis]]]:
         """Diagnose the runs, and the failing rows of the broad patterns' table, all in one go."""
@@ -185,13 +188,20 @@ class Report:
         def both(scope: Scope) -> Any:
             shared = Diagnoser(scope)
             whole, parts = shared.diagnose(scope, explain=False), []
-            members = scope.restrict(workspace_patterns(scope).assignments("broad"))
+            members = scope.restrict(self._fit.assignments("broad"))
             for row in sections.failing(broad, whole).itertuples():
                 its = members.filter(pc.field("pattern_id") == row.pattern_id)
                 parts.append((row, shared.diagnose(scope.among(its))))
             return whole, parts
 
         return self.traces._ask(both)  # type: ignore[no-any-return]
+
+    def variants(self, broad_id: int) -> pd.DataFrame:
+        """Return the table of fine patterns for the runs of one broad pattern."""
+        members = self._fit.assignments().filter(pc.field("broad_id") == broad_id)
+        runs, source = self.traces._ask(judge.outcomes)
+        its = runs.filter(pc.is_in(runs["trace_id"], members["trace_id"]))
+        return pattern_table(self._fit.named("fine"), members, judge.Outcomes(its, source))
 
     def replay(self, trace_id: str | None, compare: str | bool = False) -> list[Any]:
         """Return the replay of a run to show, if there is one and the report may quote it."""
@@ -233,6 +243,10 @@ class Report:
     @property
     def _title(self) -> str:
         return str(self._given["title"] or self.ws.path.name)
+
+    @cached_property
+    def _fit(self) -> Fit:
+        return self.traces._ask(workspace_patterns)
 
     @cached_property
     def _entry(self) -> index.Entry:

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import sys
 from typing import Annotated
 
@@ -49,6 +50,8 @@ def main() -> None:
     # nothing, both as they appear and at exit.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    # After each product, OpenBLAS's threads would spin on the cores that the next query needs.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     # jsonschema would spend over a second building a grammar for IRIs, which notebooks do not use.
     sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
     try:

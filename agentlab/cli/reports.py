@@ -1,5 +1,6 @@
 """The commands that write a report."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -62,4 +63,15 @@ def report(
     if not stored:
         load_into(ws, source, field)
     traces = ws.where(where) if where else ws
+    _import_igraph()
     print(f"Wrote {traces.report(output, template=template, **asked)}")
+
+
+def _import_igraph() -> None:
+    """Import it without matplotlib, which takes half a second and only serves its own plots."""
+    if "matplotlib" not in sys.modules:
+        sys.modules["matplotlib"] = None  # type: ignore[assignment]
+        try:
+            import igraph  # noqa: F401
+        finally:
+            del sys.modules["matplotlib"]

@@ -18,7 +18,13 @@ def load(
     field: Fields = None,
 ) -> None:
     """Add traces to a workspace, with personal data redacted."""
-    load_into(open_workspace(workspace), sources[0] if len(sources) == 1 else sources, field)
+    from agentlab.loaders.clickhouse import is_clickhouse
+    from agentlab.loaders.sources import resolve
+
+    source = sources[0] if len(sources) == 1 else sources
+    if not is_clickhouse(source):
+        resolve(source)  # a mistyped path leaves no empty workspace behind
+    load_into(open_workspace(workspace), source, field)
 
 
 def forget(

@@ -19,7 +19,7 @@ from agentlab.store.scope import Scope
 # chose them for this agent and a wrong fix is worse than a general one.
 _ALIKE, _ALIKE_IF_OURS = 0.5, 0.65
 #: Stands in a list of tools for those that are not named.
-OTHER_TOOLS = "other tools"
+OTHER_TOOLS = "another tool"
 
 
 class Mode(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

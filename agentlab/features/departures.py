@@ -198,7 +198,7 @@ def departures_key(scope: Scope) -> object:
 
 
 def _compare(scope: Scope) -> Tables:
-    seen, peers = examined(scope), peer_tables(scope)
+    peers, seen = peer_tables(scope), examined(scope)
     ids = peers["groups"]["trace_id"]
     known = {
         "groups": with_ranks(peers["groups"], ids),

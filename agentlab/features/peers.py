@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from agentlab.features.encoder import Vectors, encoder_identity
 from agentlab.features.neighbours import nearest, projected, reduced
 from agentlab.features.stage import examined
-from agentlab.features.vectors import TextVectors, request_vectors
+from agentlab.features.vectors import TextVectors, request_vectors, stored_vectors
 from agentlab.store.cache import Layers, Tables
 from agentlab.store.scope import Scope
 
@@ -40,7 +40,9 @@ def peer_tables(scope: Scope) -> Layers:
     """Return :func:`find_peers` of the whole workspace."""
 
     def compute() -> Tables:
-        requests = examined(scope).read("requests").sort_by("trace_id")
+        requests = (
+            examined(scope, lambda: stored_vectors(scope)).read("requests").sort_by("trace_id")
+        )
         return find_peers(requests, request_vectors(scope, requests["trace_id"]))
 
     return scope.snapshot.cached("peers", peers_key(scope), compute)

@@ -19,14 +19,30 @@ _PIECE = 34_000  # steps
 _WORTH_WORKERS = 3  # pieces
 
 
-def each_trace(scope: Scope, name: str, key: object, function: _Work) -> Layers:
-    """Apply a function of whole traces to all that are new to it, on workers if they are many."""
+def each_trace(
+    scope: Scope,
+    name: str,
+    key: object,
+    function: _Work,
+    meanwhile: Callable[[], object] = lambda: None,
+) -> Layers:
+    """Apply a function of whole traces to all that are new to it, on workers if they are many.
+
+    ``meanwhile`` is other work, for this process to do while workers start on the first pieces.
+    """
 
     def compute(scopes: Iterable[Scope]) -> Iterator[Tables]:
         work = chain.from_iterable(map(_pieces, scopes))
         first = list(islice(work, _WORTH_WORKERS))
         workers = for_job(scope.snapshot.settings.workers, len(first) == _WORTH_WORKERS)
-        return ordered_map(partial(_apply, function), chain(first, work), workers=workers)
+
+        def pieces() -> Iterator[Scope]:
+            yield from first
+            if workers != 1:
+                meanwhile()
+            yield from work
+
+        return ordered_map(partial(_apply, function), pieces(), workers=workers)
 
     return scope.whole.per_trace(name, key, compute)
 

@@ -1,6 +1,6 @@
 """The work that is done once for each trace, and needs no other."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -125,9 +125,9 @@ def examine(traces: pa.Table, steps: pa.Table, messages: pa.Table, settings: Set
     return tables | {"uses": query(_USES, steps=steps)}
 
 
-def examined(scope: Scope) -> Layers:
+def examined(scope: Scope, meanwhile: Callable[[], object] = lambda: None) -> Layers:
     """Return :func:`examine`'s tables for the whole workspace, in no particular order."""
-    return each_trace(scope, "signals", rule_settings(scope.snapshot.settings), examine)
+    return each_trace(scope, "signals", rule_settings(scope.snapshot.settings), examine, meanwhile)
 
 
 def rule_settings(settings: Settings) -> dict[str, Any]:

@@ -41,14 +41,17 @@ class TextVectors:
 
 def request_vectors(scope: Scope, trace_ids: pa.ChunkedArray) -> TextVectors:
     """Return the vectors of these traces' requests. ``distinct`` covers the whole workspace."""
-    stored = _stored(scope)
+    stored = stored_vectors(scope)
     rows = stored["rows"]["row"].take(pc.index_in(trace_ids, stored["rows"]["trace_id"]))
     return TextVectors(rows.to_numpy(), Packed(stored["distinct"]["vector"]))
 
 
 def request_encoder(scope: Scope) -> Callable[[list[str]], Vectors]:
     """Return a function that encodes more blanked texts the way the workspace's requests were."""
-    model, fitted = load_encoder(scope.snapshot.settings.encoder), _stored(scope).get("shortcut")
+    model, fitted = (
+        load_encoder(scope.snapshot.settings.encoder),
+        stored_vectors(scope).get("shortcut"),
+    )
     if fitted is None:
         return partial(run_encoder, model)
     return Shortcut(model, fitted["token"].to_numpy(), from_column(fitted["vector"])).encode
@@ -60,7 +63,8 @@ def blanked(texts: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.utf8_trim_whitespace(pc.replace_substring_regex(plain, _IDENTIFIER, "#"))
 
 
-def _stored(scope: Scope) -> Tables:
+def stored_vectors(scope: Scope) -> Tables:
+    """Return the tables behind :func:`request_vectors`."""
     key = encoder_identity(scope.snapshot.settings.encoder)
     return scope.snapshot.cached("requests", key, partial(_encoded, scope), mapped=True)
 

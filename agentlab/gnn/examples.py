@@ -6,7 +6,6 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from agentlab.errors import AgentlabError
@@ -96,12 +95,6 @@ def choose(runs: pd.DataFrame, groups: str | None, most_steps: float, seed: int)
 def ids_of(runs: pd.DataFrame) -> pa.ChunkedArray:
     """Return some runs' ids, however many pieces pandas holds them in."""
     return pa.table({"trace_id": runs.trace_id})[0].cast(pa.string())
-
-
-def rows_of(ids: Any, table: pa.Table) -> Indices:
-    """Find some traces in a table."""
-    found = pc.index_in(pa.array(ids, pa.string()), table["trace_id"])
-    return np.asarray(found, np.int64)
 
 
 def _target(runs: pd.DataFrame) -> Target:

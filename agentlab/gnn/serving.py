@@ -1,8 +1,6 @@
 """A trained model at work on graphs."""
 
-import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -19,11 +17,11 @@ from agentlab.gnn.graphs import Graphs
 from agentlab.gnn.inputs import Scales, alike_in_length
 from agentlab.gnn.network import WIDTH, PathGNN, device
 from agentlab.gnn.saving import Trained
+from agentlab.loaders.workers import threaded_map
 from agentlab.progress import progress
 
 _T = TypeVar("_T")
 _BATCH_STEPS = 6000
-_THREADS = min(4, os.cpu_count() or 1)
 
 
 class Served:
@@ -102,8 +100,8 @@ class Served:
             return result
 
         counted = progress(what, len(graphs), " traces")
-        with counted as bar, device() as where, ThreadPoolExecutor(_THREADS) as pool:
-            return list(pool.map(work, batches))
+        with counted as bar, device() as where:
+            return list(threaded_map(work, batches))
 
     def _network(self, part: str) -> PathGNN:
         about = self._model.about

@@ -15,7 +15,7 @@ from agentlab.features.consensus import Indices
 from agentlab.gnn.baselines import BASELINES
 from agentlab.gnn.building import Builder
 from agentlab.gnn.card import Card, check
-from agentlab.gnn.examples import Examples, choose, rows_of, teachable
+from agentlab.gnn.examples import Examples, choose, teachable
 from agentlab.gnn.faults import KINDS
 from agentlab.gnn.graphs import Graphs
 from agentlab.gnn.inputs import Scales
@@ -25,7 +25,7 @@ from agentlab.gnn.saving import About, Trained, marks_of
 from agentlab.gnn.serving import rule_odds
 from agentlab.progress import progress
 from agentlab.store.cache import Tables
-from agentlab.store.engine import query
+from agentlab.store.engine import query, rows_of
 from agentlab.store.scope import Scope
 
 # Work is planned from the budget and not from the clock, so that a seed gives one model. These

@@ -15,11 +15,12 @@ from agentlab.features.spreading import steps_in
 from agentlab.features.vectors import request_vectors
 from agentlab.gnn import saving
 from agentlab.gnn.card import Card, has_degraded
-from agentlab.gnn.examples import FEWEST_RUNS, ids_of, rows_of, teachable
+from agentlab.gnn.examples import FEWEST_RUNS, ids_of, teachable
 from agentlab.gnn.saving import Trained
 from agentlab.judge.assessment import assessment, assessment_key
 from agentlab.loaders.workers import for_job, ordered_map
 from agentlab.store.cache import Tables
+from agentlab.store.engine import rows_of
 from agentlab.store.scope import Scope
 
 if TYPE_CHECKING:

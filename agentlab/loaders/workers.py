@@ -1,5 +1,6 @@
 """An ordered, bounded map over worker processes or a Dask cluster."""
 
+import atexit
 import gc
 import os
 import signal
@@ -9,7 +10,7 @@ import time
 import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Executor, Future
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from typing import TypeVar
@@ -20,6 +21,7 @@ from agentlab.loaders import cluster
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
+_THREADS = min(4, os.cpu_count() or 1)
 # The workers already fill the cores, so thread pools inside them would only compete.
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
@@ -77,6 +79,12 @@ def ordered_map(
         local.shutdown(wait=not isinstance(sys.exception(), KeyboardInterrupt))
 
 
+def threaded_map(function: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
+    """Do what :func:`ordered_map` does on a few threads, for work that is mostly NumPy's."""
+    with ThreadPoolExecutor(_THREADS) as pool:
+        yield from _in_order(lambda item: pool.submit(function, item), items, _THREADS)
+
+
 def _start(pool: Executor) -> None:
     """Start workers that are deaf to Ctrl-C, at which each would print a traceback."""
     if threading.current_thread() is threading.main_thread():
@@ -122,6 +130,7 @@ def no_collection() -> Iterator[None]:
 
 def _follow_parent(parent: int) -> None:
     """Exit when the parent does: one that was killed cannot shut its pool down."""
+    atexit.register(gc.freeze)  # the parent waits for the exit, most of which is a last collection
 
     def watch() -> None:
         while os.getppid() == parent:

@@ -4,7 +4,6 @@ import numpy as np
 
 from agentlab.errors import AgentlabError
 from agentlab.features.encoder import unit
-from agentlab.gnn.examples import rows_of
 from agentlab.gnn.saving import Trained, saved
 from agentlab.judge.learned import embeddings
 from agentlab.patterns.communities import sample
@@ -13,6 +12,7 @@ from agentlab.patterns.profiles import profile
 from agentlab.patterns.recipe import Recipe
 from agentlab.patterns.reduction import reduce
 from agentlab.patterns.space import Labels, Space
+from agentlab.store.engine import rows_of
 from agentlab.store.scope import Scope
 
 _MOST_POINTS = 4000
@@ -30,11 +30,8 @@ class Embedded(Space):
         table, vectors = embeddings(scope, model_of(scope))
         self._by_text = unit(vectors[rows_of(self.profiles.traces["trace_id"], table)])
         self._by_deed = np.zeros((1, 0), np.float32)
+        self._weighs_problems = False  # they cannot be taken out of an embedding
         self.text, self.deed = np.arange(self.size), np.zeros(self.size, np.int64)
-
-    def without_problems(self) -> Space:
-        """Return this space, from which problems cannot be taken out."""
-        return self
 
 
 def model_of(scope: Scope) -> Trained:

@@ -10,7 +10,7 @@ from agentlab.features.encoder import unit
 from agentlab.patterns import identity
 from agentlab.patterns.communities import MOST_BROAD, broaden, find_communities
 from agentlab.patterns.embedded import dense_groups, space_of
-from agentlab.patterns.model import Fit, History, Known, Level, Words
+from agentlab.patterns.model import PLACED_BY, Fit, History, Known, Level, Words
 from agentlab.patterns.naming import name_groups
 from agentlab.patterns.recipe import Recipe
 from agentlab.patterns.space import Labels, Space
@@ -39,54 +39,83 @@ def fit_patterns(
         copy.deepcopy(before.history) if before else History(recipe, {"fine": {}, "broad": {}})
     )
     saved, seen = np.zeros(space.size, np.int64), np.zeros(space.size, bool)
+    saved_broad = saved
     if before:
         rows = pc.index_in(traces["first_seq"], before.members["first_seq"])
-        saved = before.members["cell"].take(rows).fill_null(0).to_numpy()
-        seen = rows.is_valid().to_numpy()
+        saved, hosts = (
+            before.members[n].take(rows).fill_null(0).to_numpy() for n in PLACED_BY.values()
+        )
+        saved_broad, seen = _parents(history)[hosts], rows.is_valid().to_numpy()
     outgrown = not history.fitted_on / _OUTGROWN <= space.size <= history.fitted_on * _OUTGROWN
+    plain = space.without_problems()
     if not space.size:
-        cells = saved
+        cells = hosts = saved
     elif refit or not saved.any() or (refit is None and outgrown):
-        cells, history.fitted_on = _from_scratch(space, saved, history), space.size
+        cells = identity.matched(_communities(space, recipe), saved, history.known["fine"])
+        hosts, history.fitted_on = _hosts(plain, cells), space.size
+        _broaden(plain, hosts, saved_broad, history)
     else:
         cells = _extend(space, saved, history, only_join=refit is False or bool(seen.all()))
+        hosts = _hosts(plain, cells)
+        _place_new(plain, hosts, saved_broad, history)
+    levels: dict[Level, Labels] = {"fine": cells, "broad": _parents(history)[hosts]}
+    for cell in np.setdiff1d(cells[cells > 0], hosts).tolist():
+        history.known["fine"][cell].broad_id = int(
+            np.bincount(levels["broad"][cells == cell]).argmax()
+        )
     similarity = space.likeness(space.centres(cells), cells)
-    members = {"cell": cells, "similarity": similarity, "recent": ~seen & seen.any()}
+    members = {"cell": cells, "host": hosts, "similarity": similarity, "recent": ~seen & seen.any()}
     table = traces.select(["trace_id", "first_seq"])
     for name, column in members.items():
         table = table.append_column(name, [column])
-    words = _words(space, _levels(history, cells), history, before.words if before else {})
+    words = _words(space, levels, history, before.words if before else {})
     return Fit(history, table.sort_by("first_seq"), words)
-
-
-def _from_scratch(space: Space, saved: Labels, history: History) -> Labels:
-    fine, saved_broad = history.known["fine"], _levels(history, saved)["broad"]
-    cells = identity.matched(_communities(space, history.recipe), saved, fine)
-    live, sizes = np.unique(cells[cells > 0], return_counts=True)
-    parent = np.zeros(len(fine) + 1, np.int64)
-    parent[live] = broaden(space.without_problems().centres(cells)[live], sizes)
-    parent[cells] = identity.matched(parent[cells], saved_broad, history.known["broad"])
-    for cell in live.tolist():
-        fine[cell].broad_id = int(parent[cell])
-    return cells
 
 
 def _extend(space: Space, saved: Labels, history: History, only_join: bool) -> Labels:
     if only_join:
         return identity.joined(space, saved)
+    fresh = _communities(space, history.recipe, saved == 0)
+    return identity.extended(space, fresh, saved, history.known["fine"])
+
+
+def _hosts(plain: Space, cells: Labels) -> Labels:
+    """Give each run that went wrong the cell that it is most like, problems aside.
+
+    Its own cell may gather one fault from many kinds of request. A broad pattern that took all of
+    them would seem to fail more than it does, and the others less.
+    """
+    hosts, live = cells.copy(), np.unique(cells[cells > 0])
+    if len(rows := np.flatnonzero(plain.troubled & (cells > 0))):
+        hosts[rows] = live[plain.nearest(plain.centres(cells)[live], rows)[0]]
+    return hosts
+
+
+def _broaden(plain: Space, hosts: Labels, saved_broad: Labels, history: History) -> None:
+    """Make the broad patterns afresh."""
+    fine = history.known["fine"]
+    live, sizes = np.unique(hosts[hosts > 0], return_counts=True)
+    parent = np.zeros(len(fine) + 1, np.int64)
+    parent[live] = broaden(plain.centres(hosts)[live], sizes)
+    parent[hosts] = identity.matched(parent[hosts], saved_broad, history.known["broad"])
+    for cell in live.tolist():
+        fine[cell].broad_id = int(parent[cell])
+
+
+def _place_new(plain: Space, hosts: Labels, saved_broad: Labels, history: History) -> None:
+    """Give each new host a broad pattern: its own while there is room, and then the nearest."""
     fine, broad = history.known["fine"], history.known["broad"]
-    cells = identity.extended(space, _communities(space, history.recipe, saved == 0), saved, fine)
-    old, space = _levels(history, saved)["broad"], space.without_problems()
-    live = np.unique(old[old > 0])
-    room, centres = MOST_BROAD - len(live), space.centres(old)[live]
-    for cell in (cell for cell, one in fine.items() if not one.broad_id):
+    live = np.unique(saved_broad[saved_broad > 0])
+    room, centres = MOST_BROAD - len(live), plain.centres(saved_broad)[live]
+    for cell in np.unique(hosts[hosts > 0]).tolist():
+        if fine[cell].broad_id:
+            continue
         if (room := room - 1) >= 0:
             broad[len(broad) + 1] = Known()
             fine[cell].broad_id = len(broad)
         else:
-            centre = space.centres((cells == cell).astype(np.int64))[-1]
+            centre = plain.centres((hosts == cell).astype(np.int64))[-1]
             fine[cell].broad_id = int(live[np.argmax(centres @ centre)])
-    return cells
 
 
 def _communities(space: Space, recipe: Recipe, new: NDArray[np.bool_] | None = None) -> Labels:
@@ -97,9 +126,8 @@ def _communities(space: Space, recipe: Recipe, new: NDArray[np.bool_] | None = N
     return labels * (space.likeness(space.centres(labels), labels) >= identity.LEAST_SIMILARITY)
 
 
-def _levels(history: History, cells: Labels) -> dict[Level, Labels]:
-    parent = np.array([0, *(one.broad_id for one in history.known["fine"].values())], np.int64)
-    return {"fine": cells, "broad": parent[cells]}
+def _parents(history: History) -> Labels:
+    return np.array([0, *(one.broad_id for one in history.known["fine"].values())], np.int64)
 
 
 def _words(space: Space, levels: dict[Level, Labels], history: History, old: Words) -> Words:

@@ -14,6 +14,8 @@ from agentlab.patterns.space import Labels
 from agentlab.store.engine import to_table
 
 Level = Literal["fine", "broad"]
+#: The column of members that places them at each level.
+PLACED_BY: dict[Level, str] = {"fine": "cell", "broad": "host"}
 #: For each level and id, the generated name and description.
 Words = dict[Level, dict[int, tuple[str, str]]]
 
@@ -62,7 +64,8 @@ class Fit:
     """Patterns and their members.
 
     ``members`` has ``trace_id``, ``first_seq``, ``cell`` (the fine id before people's merges),
-    ``similarity``, and ``recent``: whether the trace came after the fit before this one.
+    ``host`` (the cell whose broad pattern it is in), ``similarity``, and ``recent``: whether the
+    trace came after the fit before this one.
     """
 
     history: History
@@ -84,18 +87,20 @@ class Fit:
             roots = [root and self.root("broad", fine[root].broad_id) for root in roots]
         return np.array(roots, np.int64)
 
+    def ids(self, level: Level) -> Labels:
+        """Return each member's id at a level, or 0."""
+        return np.asarray(self.shown(level)[self.members[PLACED_BY[level]].to_numpy()])
+
     def assignments(self, level: Level = "fine") -> pa.Table:
         """Return each trace's ``pattern_id`` at a level, its ``broad_id`` and ``similarity``."""
-        cells = self.members["cell"].to_numpy()
-        ids = {"pattern_id": self.shown(level)[cells], "broad_id": self.shown("broad")[cells]}
+        ids = {"pattern_id": self.ids(level), "broad_id": self.ids("broad")}
         columns = {name: pa.array(values, mask=values == 0) for name, values in ids.items()}
-        similarity = pa.array(self.members["similarity"].to_numpy(), mask=cells == 0)
+        similarity = pa.array(self.members["similarity"].to_numpy(), mask=ids["pattern_id"] == 0)
         return pa.table({"trace_id": self.members["trace_id"], **columns, "similarity": similarity})
 
     def named(self, level: Level, lost: bool = False) -> pa.Table:
         """Return a row for each pattern that has traces, or for those that the last fit lost."""
-        known, shown = self.history.known[level], self.shown(level)
-        live = set(shown[np.unique(self.members["cell"].to_numpy())].tolist()) - {0}
+        known, live = self.history.known[level], set(np.unique(self.ids(level)).tolist()) - {0}
         gone = {number for number, one in known.items() if one.lost and not one.merged_into}
         rows = []
         for number in sorted(gone - live if lost else live):

@@ -34,6 +34,7 @@ class Space:
         self._scope, self.profiles = scope, profile(scope)
         self.size = self.profiles.traces.num_rows
         weights = _adjusted(weights, self.profiles)
+        self._weighs_problems = bool(weights["problems"] and weights["actions"] + weights["path"])
         self._deeds = Deeds(self.profiles.behaviours, weights)
         self._place_deeds(weights)
         self._place_texts()
@@ -68,9 +69,15 @@ class Space:
     def without_problems(self) -> "Space":
         """Return the space in which a run that went wrong lies beside those that went well."""
         other = copy.copy(self)
-        if self.weights["actions"] + self.weights["path"]:
+        if self._weighs_problems:
             other._place_deeds({**self.weights, "problems": 0.0})
         return other
+
+    @property
+    def troubled(self) -> NDArray[np.bool_]:
+        """Which traces have a problem that counts for their place."""
+        each = np.array([bool(one.problems) for one in self.profiles.behaviours], bool)
+        return np.asarray(each[self.profiles.behaviour] & self._weighs_problems)
 
     def kinds(self) -> Labels:
         """Number the traces by what went wrong or, if nothing did, by what they changed."""
@@ -103,9 +110,10 @@ class Space:
         """Return the direction of each label's traces, by label."""
         return unit(self.sums(labels))
 
-    def nearest(self, centres: Vectors) -> tuple[Labels, Vectors]:
-        """Return each trace's most similar centre, and the similarity."""
-        blocks = map(self.vectors, _blocks(self.size))
+    def nearest(self, centres: Vectors, rows: Labels | None = None) -> tuple[Labels, Vectors]:
+        """Return the most similar centre of each trace, or of some, and the similarity."""
+        chosen = np.arange(self.size) if rows is None else rows
+        blocks = (self.vectors(chosen[block]) for block in _blocks(len(chosen)))
         workers = for_job(self._scope.snapshot.settings.workers, large=False)
         found = ordered_map(partial(_nearest, centres), blocks, workers=workers)
         labels, similarity = zip(*found, strict=True)

@@ -22,9 +22,9 @@ _TRAITS = f"""
         from (select distinct trace_id, unnest(string_split(path, '{PATH_SEPARATOR}')) as name
             from traces where path != '') left join roles using (name)
         union all select distinct trace_id, 'problems', code from found where decisive
-    ), sized as (select *, count(*) over (partition by cell) as size from members)
-    select cell, any_value(size) as size, sort, name, count(*) as runs
-    from sized left join traits using (trace_id) group by cell, sort, name
+    ), sized as (select *, count(*) over (partition by pattern_id) as size from members)
+    select pattern_id, sort, name, count(*) / any_value(size) as share
+    from sized left join traits using (trace_id) group by pattern_id, sort, name
 """
 
 
@@ -55,17 +55,14 @@ def rename_patterns(scope: Scope, voice: Voice) -> None:
     The usual names are English, and may hold words from requests.
     """
     fit = workspace_patterns(scope)
-    cells = scope.whole.query(
-        _TRAITS, members=fit.members, roles=tool_roles(scope), found=judge.findings(scope.whole)
-    ).to_pandas()
+    given = {"roles": tool_roles(scope), "found": judge.findings(scope.whole)}
     levels: tuple[Level, ...] = ("fine", "broad")
     for level in levels:
-        cells["id"] = fit.shown(level)[cells.cell]
+        traits = scope.whole.query(_TRAITS, members=fit.assignments(level), **given).to_pandas()
         taken: Counter[str] = Counter()
         for row in fit.named(level).to_pylist():
-            its = cells[cells.id == row["pattern_id"]]
             shares = (
-                its.groupby(["sort", "name"]).runs.sum() / its.groupby("cell")["size"].max().sum()
+                traits[traits.pattern_id == row["pattern_id"]].groupby(["sort", "name"]).share.sum()
             )
             name = fit.history.known[level][row["pattern_id"]].name or _name(voice, row, shares)
             taken[name] += 1

@@ -263,7 +263,7 @@ class Voice:
         if (tool := next(iter(advice.tools), "")).startswith("“"):
             named = self.own(f"“{self.pattern(tool[1:-1])}”")  # a pattern
         else:
-            tools = (self("other tools") if one == OTHER_TOOLS else one for one in advice.tools)
+            tools = (self("another tool") if one == OTHER_TOOLS else one for one in advice.tools)
             named = self.listed(tools, "or")
         worded = Advice.of(advice.mode, advice.tools, named, self._translated)
         for name in _HORIZONS:

@@ -10,7 +10,10 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 _WORD = re.compile(rb'"?(\w+|[,(.])')
 _BEFORE_TABLE = frozenset(
@@ -65,6 +68,12 @@ def query(sql: str, /, **tables: Any) -> pa.Table:
 def to_table(rows: Sequence[Sequence[Any]], schema: pa.Schema) -> pa.Table:
     """Make a table from rows."""
     return pa.table(list(zip(*rows, strict=True)), schema=schema) if rows else schema.empty_table()
+
+
+def rows_of(ids: Any, table: pa.Table) -> NDArray[np.intp]:
+    """Return the row of each id in a table with a ``trace_id``, or -1."""
+    wanted = ids if isinstance(ids, pa.ChunkedArray) else pa.array(ids, pa.string())
+    return np.asarray(pc.index_in(wanted, table["trace_id"]).fill_null(-1), np.intp)
 
 
 def cause_of(error: Exception) -> str:

@@ -62,18 +62,29 @@ def test_a_missing_encoder_says_how_to_use_a_folder(tmp_path):
         embed(al.Workspace(encoder=str(tmp_path / "no" / "model")), ["hello"])
 
 
-def test_the_default_encoder_gives_the_vectors_of_sentence_transformers():
+@pytest.mark.parametrize(("factors", "error"), [("float32", 1e-5), ("bfloat16", 3e-3)])
+def test_the_default_encoder_gives_the_vectors_of_sentence_transformers(
+    monkeypatch, factors, error
+):
+    import torch
+
+    from agentlab.features import bert
+
     name = al.Workspace().settings.encoder
     texts = [
         "Where is my order?",
+        "Where is my parcel?",
         "耳机保修期是多久",
         " ",
         "Ünï  <s> 🙂",
         "Please refund it. " * 50,
     ]
-    ours = encoder.load_encoder(name)
-    theirs = encoder.AnyModel(name, local_files_only=True)
+    encoder.load_encoder(name)  # downloads it
+    monkeypatch.setattr(bert, "_FACTORS", getattr(torch, factors))
+    ours, theirs = (kind(name, local_files_only=True) for kind in (bert.Bert, encoder.AnyModel))
     found, expected = (encoder.run_encoder(model, texts) for model in (ours, theirs))
-    np.testing.assert_allclose(found, expected, atol=1e-5)
+    np.testing.assert_allclose(found, expected, atol=error)
+    alone = encoder.run_encoder(ours, texts[1:2])
+    np.testing.assert_allclose(alone, found[1:2], atol=1e-6)
     tokens = np.array([7, 250_000])
     np.testing.assert_array_equal(ours.embeddings(tokens), theirs.embeddings(tokens))

@@ -4,6 +4,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from traces import files_with, run
 
@@ -143,6 +144,47 @@ def test_many_patterns_have_a_dozen_broad_ones_and_distinct_names(text_ws):
     assert patterns.table.name.is_unique
     assert patterns.broad.table.name.is_unique
     assert patterns.broad.table.traces.sum() == 200
+
+
+@pytest.fixture
+def evenly_faulty(text_ws):
+    """Fourteen jobs, in each of which the first 4 of 40 runs hide a failed call."""
+    failure = ("update_account", {}, '{"error": "timeout"}')
+    text_ws.load(
+        run(
+            f"about {letter * 5}",
+            [f"get_{letter * 3}", failure if number < 4 else "update_account"],
+            "I have updated your account.",
+            id=f"{letter}-{number}",
+        )
+        for letter in "abcdefghijklmn"
+        for number in range(40)
+    )
+    return text_ws
+
+
+def test_a_fault_that_strikes_all_jobs_alike_raises_each_broad_rate_alike(evenly_faulty):
+    patterns = evenly_faulty.patterns()
+    assert sorted(set(patterns.table.failure_rate)) == [0, 1]
+    assert (patterns.table.failure_rate == 1).sum() < len(patterns.broad)
+    assert patterns.broad.table.failure_rate.tolist() == pytest.approx([0.1] * len(patterns.broad))
+    assert all(len(ids) == 1 for ids in by_kind(patterns.broad).values())
+    assert set(patterns.table.broad_id) <= set(patterns.broad.table.pattern_id)
+    for letter, (number,) in by_kind(patterns.broad).items():
+        tools = [f"get_{letter * 3}", "update_account"]
+        assert (
+            patterns.broad.assign(f"about {letter * 5}", tools, ["logic.hidden_failure"]) == number
+        )
+
+
+def test_patterns_that_were_saved_without_hosts_gain_them(evenly_faulty):
+    before = evenly_faulty.patterns()
+    before.rename(1, "Mine")
+    [file] = (evenly_faulty.path / "patterns").glob("*.parquet")
+    pq.write_table(pq.read_table(file).drop_columns("host"), file)
+    after = evenly_faulty.patterns()
+    assert after[1].name == "Mine"
+    pd.testing.assert_frame_equal(after.assignments, before.assignments)
 
 
 @pytest.mark.parametrize(

@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 from agentlab import judge
 from agentlab.diagnosis.advice import Library
 from agentlab.diagnosis.alerts.watches import Severity
-from agentlab.diagnosis.causes.reading import rows_of
 from agentlab.diagnosis.causes.runs import Floats, Indices, Mask, Runs
 from agentlab.diagnosis.causes.words import TIME, moment, timestamp
 from agentlab.features.codes import CHECK_PREFIX, CODES, describe
+from agentlab.store.engine import rows_of
 from agentlab.store.scope import Scope
 
 _EXAMPLES = 5
@@ -105,7 +105,7 @@ def _known_mode(scope: Scope, ids: pa.Table, alert: Alert) -> tuple[str | None, 
     meanings = {code: describe(code, checks) for code in codes}
     code = max(codes, key=lambda code: (meanings[code].blame, bool(meanings[code].verdict)))
     found = judge.findings(scope).filter(pc.field("code") == code)
-    rows = rows_of(ids, found)
+    rows = rows_of(found["trace_id"], ids)
     own = found.filter((rows >= 0) & alert.inside[rows]).to_pandas()
     tools, evidence = own.name.mode().tolist()[:1], own.evidence.dropna().tolist()[:50]
     return code, meanings[code].title, Library(scope).advise(code, tools, evidence).fix

@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 from agentlab import judge
 from agentlab.diagnosis.alerts.alert import Alert
 from agentlab.diagnosis.alerts.watches import Severity
-from agentlab.diagnosis.causes.reading import rows_of
 from agentlab.diagnosis.causes.runs import DAY, Floats, Indices, Mask, Runs
 from agentlab.diagnosis.fixes import LEAK
 from agentlab.diagnosis.measures import measured, metric_named, select
@@ -18,6 +17,7 @@ from agentlab.diagnosis.metrics import COLUMNS, metrics, period_length
 from agentlab.errors import AgentlabError
 from agentlab.features.codes import describe
 from agentlab.settings import AlertRule
+from agentlab.store.engine import rows_of
 from agentlab.store.frames import to_frame
 from agentlab.store.scope import Scope
 
@@ -32,7 +32,7 @@ _RANKED_BY |= {name: name for name in ("error_rate", "input_tokens", "output_tok
 def leaks(scope: Scope, runs: Runs, ids: pa.Table) -> Iterator[Alert]:
     """Yield an alert for each spell of runs that showed one user another's data."""
     found = judge.findings(scope).filter((pc.field("code") == LEAK) & pc.field("decisive"))
-    rows, tools = rows_of(ids, found), found["name"].to_pandas()
+    rows, tools = rows_of(found["trace_id"], ids), found["name"].to_pandas()
     what = describe(LEAK).title
     condition = f"trace_id in (select trace_id from findings where code = '{LEAK}' and decisive)"
     for alert in _spells(runs, rows, "P0", LEAK, what, condition):
@@ -129,5 +129,5 @@ def _badness(scope: Scope, ids: pa.Table, column: str) -> Floats:
     name = next((m for start, m in _RANKED_BY.items() if column.startswith(start)), None)
     metric = metric_named(name or ("latency" if column in COLUMNS else column))
     table, badness = select(scope, "trace_id" + measured([metric], "=")), np.full(len(ids), np.nan)
-    badness[rows_of(ids, table)] = metric.worse * table[1].to_numpy()
+    badness[rows_of(table["trace_id"], ids)] = metric.worse * table[1].to_numpy()
     return badness

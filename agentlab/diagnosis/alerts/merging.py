@@ -17,6 +17,7 @@ from agentlab.diagnosis.causes.search import Cause
 from agentlab.diagnosis.causes.series import scores_of
 from agentlab.diagnosis.causes.words import in_words, movement
 from agentlab.diagnosis.fixes import LEAK
+from agentlab.loaders.workers import threaded_map
 from agentlab.store.scope import Scope
 
 #: P0 is for a cause that by itself fails this share of all runs, and takes success under 80%.
@@ -56,8 +57,9 @@ def find_alerts(scope: Scope, watch: Collection[str], since: datetime | None = N
     places, days = pd.Index(runs.seq), scope.snapshot.settings.baseline_days
     led: list[tuple[Alert, _Seen]] = []
     of_timed = {name: column[timed] for name, column in values.items()}
-    for each in watches(scope, runs.take(timed), ids[timed], of_timed, watch) if timed.stop else ():
-        for cause in each.causes(days):
+    watched = watches(scope, runs.take(timed), ids[timed], of_timed, watch) if timed.stop else ()
+    for each, causes in threaded_map(lambda one: (one, one.causes(days)), watched):
+        for cause in causes:
             seen = _Seen(each, cause, places.get_indexer(pd.Index(cause.runs.seq)))
             if not _absorbed(runs, seen, led):
                 led.append((_alert(runs, seen, values.get("risk")), seen))

@@ -10,7 +10,6 @@ import pyarrow as pa
 from agentlab import judge
 from agentlab.diagnosis.causes.calls import by_call
 from agentlab.diagnosis.causes.explaining import explain, without_labels
-from agentlab.diagnosis.causes.reading import rows_of
 from agentlab.diagnosis.causes.runs import DAY, Floats, Mask, Runs
 from agentlab.diagnosis.causes.search import Cause
 from agentlab.diagnosis.causes.series import FEW, Question, newcomers
@@ -21,6 +20,7 @@ from agentlab.features.scores import SIGNALS
 from agentlab.judge.rates import interval
 from agentlab.judge.verdicts import outcome_source
 from agentlab.patterns.saved import workspace_patterns
+from agentlab.store.engine import rows_of
 from agentlab.store.scope import Scope
 
 Severity = Literal["P0", "P1", "P2"]
@@ -163,7 +163,8 @@ def _tool_use(runs: Runs) -> Iterator[Watch]:
 
 def _findings(scope: Scope, runs: Runs, ids: pa.Table, work: Runs) -> Iterator[Watch]:
     found, settings = judge.findings(scope), scope.snapshot.settings
-    table = found.select(["code", "decisive"]).to_pandas().assign(row=rows_of(ids, found))
+    table = found.select(["code", "decisive"]).to_pandas()
+    table["row"] = rows_of(found["trace_id"], ids)
     codes = table[table.row >= 0].groupby("code")
     for code in sorted(codes.groups, key=lambda code: -describe(str(code)).blame):
         rows, has = codes.get_group(code), np.zeros(len(runs))
@@ -182,7 +183,7 @@ def _failing_patterns(scope: Scope, runs: Runs, ids: pa.Table, failed: Floats) -
         return
     fit = workspace_patterns(scope)
     members, usual = fit.assignments("fine"), runs.measuring(failed).mean(slice(len(runs) // 4))
-    rows, codes = rows_of(ids, members), np.zeros(len(runs), np.int32)
+    rows, codes = rows_of(members["trace_id"], ids), np.zeros(len(runs), np.int32)
     codes[rows[rows >= 0]] = members["pattern_id"].fill_null(0).to_numpy()[rows >= 0]
     new = np.flatnonzero(newcomers(runs, codes, codes.max() + 1))
     for pattern in fit.named("fine").to_pylist():

@@ -6,10 +6,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from agentlab.diagnosis.causes.reading import ids_of, rows_of
+from agentlab.diagnosis.causes.reading import ids_of
 from agentlab.diagnosis.causes.runs import Floats, Runs
 from agentlab.diagnosis.causes.search import Cause
 from agentlab.diagnosis.measures import TOOL_CALL, Metric
+from agentlab.store.engine import rows_of
 from agentlab.store.scope import Scope
 
 _SAMPLE = 2000  # runs of each side
@@ -24,7 +25,8 @@ def by_call(scope: Scope, runs: Runs, ids: pa.Table) -> tuple[Runs, dict[str, Fl
     """Return a row for each tool that each run called, with its ``latency`` and ``error_rate``."""
     calls = scope.query(_CALLS)
     names = pa.array(next((d.values for d in runs.dimensions if d.kind == "tool"), []), pa.string())
-    row, code = rows_of(ids, calls), pc.index_in(calls["tool"], names).fill_null(-1).to_numpy()
+    row = rows_of(calls["trace_id"], ids)
+    code = pc.index_in(calls["tool"], names).fill_null(-1).to_numpy()
     known = np.flatnonzero((row >= 0) & (code >= 0))
     order = known[np.argsort(row[known] * len(names) + code[known])]
     rows = runs.take(row[order])

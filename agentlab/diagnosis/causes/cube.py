@@ -94,8 +94,9 @@ def _bundles(dimensions: tuple[Dimension, ...], rows: slice, room: float) -> lis
         size, codes = len(one.values) + 1, one.codes[rows]
         fits = next((n for n, b in enumerate(single) if prod(b.shape) * size <= room), None)
         if one.values and one.holds is not None:
-            owners, held = np.nonzero(one.holds[codes])
-            several.append(_Bundle([place], [size], held.astype(np.int32), owners))
+            owners, held = one.held
+            own = slice(*np.searchsorted(owners, [rows.start, rows.stop]))
+            several.append(_Bundle([place], [size], held[own], owners[own] - rows.start))
         elif one.values and fits is not None:
             places, shape, packed, _ = single[fits]
             single[fits] = _Bundle([*places, place], [*shape, size], packed * size + codes)

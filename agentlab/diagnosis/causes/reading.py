@@ -16,7 +16,7 @@ from agentlab.diagnosis.causes.dimensions import (
     several,
     varies,
 )
-from agentlab.diagnosis.causes.runs import Codes, Dimension, Floats, Indices, Runs, Slice
+from agentlab.diagnosis.causes.runs import Codes, Dimension, Floats, Runs, Slice
 from agentlab.diagnosis.measures import Metric, measured, model_sql, select
 from agentlab.judge.verdicts import Source
 from agentlab.store.assembly import PATH_SEPARATOR
@@ -70,11 +70,6 @@ def ids_of(scope: Scope, runs: Runs) -> pa.Table:
     wanted = pa.table({"first_seq": runs.seq, "nth": np.arange(len(runs))})
     sql = "select trace_id from located join wanted using (first_seq) order by nth"
     return scope.whole.query(sql, wanted=wanted)
-
-
-def rows_of(ids: pa.Table, table: pa.Table) -> Indices:
-    """Return the place among some ids of each ``trace_id`` in a table, or -1."""
-    return np.asarray(pc.index_in(table["trace_id"], ids["trace_id"]).fill_null(-1), np.intp)
 
 
 def condition_of(runs: Runs, terms: Slice) -> str:

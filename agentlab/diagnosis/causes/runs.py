@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -46,6 +47,13 @@ class Dimension:
     codes: Codes
     holds: Mask | None = None
     given: bool = True
+
+    @cached_property
+    def held(self) -> tuple[Indices, Codes]:
+        """Where runs have several values: a row for each, and the value."""
+        assert self.holds is not None
+        rows, values = np.nonzero(self.holds[self.codes])
+        return rows, values.astype(np.int32)
 
     def has(self, value: int) -> Mask:
         """Mark the runs that have a value."""

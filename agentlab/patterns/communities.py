@@ -23,6 +23,8 @@ _NEARLY_BEST = 0.95
 _VOTES = 4
 _FEWEST = 5
 _SAME_CENTRE = 0.88
+_TEMPLATE = 0.8  # the mean cosine to a group's centre; that of a real topic is lower
+_MOST_TEMPLATES = 150
 _SEEDING = threading.Lock()
 
 
@@ -46,6 +48,8 @@ def find_communities(space: Space, seed: int, new: NDArray[np.bool_] | None = No
     # does is sharper, and a run belongs with those that did the same, whatever its request.
     by_topic = space.weights["topic"] >= 0.5
     labels = _leiden(nodes, seed, _NEARLY_BEST if by_topic else 1)
+    if by_topic:
+        labels = _beyond_templates(nodes, labels, seed)
     if space.weights["topic"] < 1:
         labels = _sharpened(labels, space.kinds()[first[chosen]])
     labels = _merged(nodes, labels)
@@ -104,6 +108,18 @@ def _leiden(nodes: Vectors, seed: int, nearly: float) -> Labels:
         votes = (run(weights, resolution)[edges] for _ in range(_VOTES))
         agreed = np.mean([ends[:, 0] == ends[:, 1] for ends in votes], axis=0)
         return run(weights * agreed**2 + 1e-6, resolution)
+
+
+def _beyond_templates(nodes: Vectors, labels: Labels, seed: int) -> Labels:
+    """Group the groups, if very many of them are just one request with other details.
+
+    Requests that differ only in a date or a name fill one another's neighbours.
+    """
+    sums = _sums(nodes, labels)
+    tight = np.linalg.norm(sums, axis=1) >= _TEMPLATE * np.bincount(labels)
+    if tight.sum() <= _MOST_TEMPLATES:
+        return labels
+    return np.asarray(_leiden(unit(sums), seed, _NEARLY_BEST)[labels])
 
 
 @contextmanager

@@ -109,7 +109,7 @@ def _read(scope: Scope, recipe: Recipe) -> Fit | None:
         stored=stored,
     )
     words: Words = {"fine": {}, "broad": {}}
-    if "host" not in members.column_names:  # saved by 0.3 or earlier; no words means a new fit
+    if "host" not in members.column_names:  # saved before 0.4; no words means a new fit
         members = members.add_column(3, "host", members["cell"])
     elif words_file.exists():
         words = msgspec.json.decode(words_file.read_bytes(), type=Words)

@@ -1,5 +1,6 @@
 import random
 import shutil
+from string import ascii_lowercase
 
 import numpy as np
 import pandas as pd
@@ -144,6 +145,22 @@ def test_many_patterns_have_a_dozen_broad_ones_and_distinct_names(text_ws):
     assert patterns.table.name.is_unique
     assert patterns.broad.table.name.is_unique
     assert patterns.broad.table.traces.sum() == 200
+
+
+def test_requests_from_many_templates_are_grouped_by_their_topic(text_ws):
+    rng = random.Random(0)
+
+    def words(count):
+        return " ".join("".join(rng.choices(ascii_lowercase, k=6)) for _ in range(count))
+
+    topics = {name: words(5) for name in "abcd"}
+    templates = [(name, f"{topic} {words(7)}") for name, topic in topics.items() for _ in range(60)]
+    text_ws.load(
+        run(f"{template} {rng.choice(FILLERS)} {copy}", id=f"{name}-{number}-{copy}")
+        for number, (name, template) in enumerate(templates)
+        for copy in range(15)
+    )
+    assert sorted(map(sorted, by_kind(text_ws.patterns("topic")).values())) == [[1], [2], [3], [4]]
 
 
 @pytest.fixture

@@ -24,6 +24,13 @@ _ROUTES = f"""
     [{literal(START)}] || if(path = '', [], string_split(path, {literal(PATH_SEPARATOR)}))
         || [{literal(END)}] as stops
 """
+# What nearly every run has is how the agent works or is logged, and would hide the real drops.
+_TELLING = """
+    select trace_id, step_id, code from found anti join (
+        select code from found group by 1
+        having count(distinct trace_id) > greatest(20, 0.9 * {runs}) and not bool_or(decisive)
+    ) using (code)
+"""
 _EDGES = """
     select source, target, sum(runs)::bigint as runs, sum(judged)::bigint as judged,
         sum(failures)::bigint as failures, sum(bad) / sum(mass) as failure_rate
@@ -69,7 +76,7 @@ def step_quality(scope: Scope) -> pa.Table:
 
 
 def _rated(scope: Scope) -> pa.Table:
-    found = judge.findings(scope).select(["trace_id", "step_id", "code"])
+    found = query(_TELLING.format(runs=scope.count()), found=judge.findings(scope))
     steps = scope.query(
         """
         with faults as (

@@ -71,7 +71,9 @@ def _places(assignments: pd.DataFrame) -> pd.DataFrame:
     """
     runs = assignments.sample(min(_POINTS, len(assignments)), random_state=0)
     runs = runs.fillna(0).sort_values("similarity", ascending=False, kind="stable")
-    nth = runs.groupby(["broad_id", "pattern_id"]).cumcount().to_numpy()
+    nth = runs.groupby("pattern_id").cumcount().to_numpy()
+    # A disc stays whole, though a fault's runs may lie in several broad patterns.
+    runs["broad_id"] = runs.groupby("pattern_id").broad_id.transform("first")
     place = np.sqrt(nth + 0.5) * np.exp(1j * _GOLDEN_ANGLE * nth)
     for level, gap in (("pattern_id", 1.5), ("broad_id", 4)):
         within = runs.broad_id if level == "pattern_id" else np.zeros(len(runs))

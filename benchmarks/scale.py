@@ -3,7 +3,7 @@
     AGENTLAB_DATA=... python benchmarks/scale.py --files /tmp/traffic [--notebook] [--stages]
 
 Each time is of the commands, from a fresh process. ``--notebook`` also runs the do-it-yourself
-recipe, which takes 40 minutes. ``--stages`` times the library's calls instead.
+recipe, which takes half an hour. ``--stages`` times the library's calls instead.
 """
 
 import argparse

@@ -24,10 +24,11 @@ _ROUTES = f"""
     [{literal(START)}] || if(path = '', [], string_split(path, {literal(PATH_SEPARATOR)}))
         || [{literal(END)}] as stops
 """
-# What nearly every run has is how the agent works or is logged, and would hide the real drops.
+# A doubt about nearly every run's logic comes from how the agent works or is logged, and would hide
+# the real drops. An error is a drop however common it is.
 _TELLING = """
     select trace_id, step_id, code from found anti join (
-        select code from found group by 1
+        select code from found where starts_with(code, 'logic.') group by 1
         having count(distinct trace_id) > greatest(20, 0.9 * {runs}) and not bool_or(decisive)
     ) using (code)
 """

@@ -24,7 +24,7 @@ _VOTES = 4
 _FEWEST = 5
 _SAME_CENTRE = 0.88
 _TEMPLATE = 0.8  # the mean cosine to a group's centre; that of a real topic is lower
-_MOST_TEMPLATES = 150
+_MOST_TEMPLATES = 250  # an agent may well have 150 real intents
 _SEEDING = threading.Lock()
 
 

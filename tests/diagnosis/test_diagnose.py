@@ -134,13 +134,10 @@ def test_quality_decays_at_the_step_that_goes_wrong(text_ws):
     assert decay.decay[0] == 0 < worst.decay
 
 
-def test_a_finding_that_every_run_has_lowers_no_steps_quality(text_ws):
+def test_an_error_in_every_run_lowers_quality_but_a_doubt_about_every_run_does_not(text_ws):
     lookup = ("get_user", {"customer_id": "C794772"}, "fine")
     locked = ("update_address", {}, '{"error": "locked"}')
-    text_ws.load(
-        run(calls=[lookup, locked if n < 3 else "update_address"], answer="Sorry.", id=str(n))
-        for n in range(30)
-    )
+    text_ws.load(run(calls=[lookup, locked], answer="Sorry.", id=str(n)) for n in range(30))
     assert (text_ws.findings().name == "get_user").sum() == 30
     decay = text_ws.diagnose().decay.set_index("name").decay
     assert decay["get_user"] == 0 < decay["update_address"]

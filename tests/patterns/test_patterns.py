@@ -154,7 +154,7 @@ def test_requests_from_many_templates_are_grouped_by_their_topic(text_ws):
         return " ".join("".join(rng.choices(ascii_lowercase, k=6)) for _ in range(count))
 
     topics = {name: words(5) for name in "abcd"}
-    templates = [(name, f"{topic} {words(7)}") for name, topic in topics.items() for _ in range(60)]
+    templates = [(name, f"{topic} {words(7)}") for name, topic in topics.items() for _ in range(80)]
     text_ws.load(
         run(f"{template} {rng.choice(FILLERS)} {copy}", id=f"{name}-{number}-{copy}")
         for number, (name, template) in enumerate(templates)

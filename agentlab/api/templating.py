@@ -22,7 +22,6 @@ from agentlab.diagnosis.compare import newest_versions
 from agentlab.diagnosis.diagnose import Diagnoser, Diagnosis
 from agentlab.diagnosis.record import Record, record_of
 from agentlab.features.codes import CHECK_PREFIX
-from agentlab.patterns.model import Fit
 from agentlab.patterns.saved import workspace_patterns
 from agentlab.reports import embedding, index, names, saving, sections
 from agentlab.reports.cost import Spending, spending
@@ -180,7 +179,7 @@ class Report:
 
     def patterns(self) -> Patterns:
         """Return the workspace's patterns, with only the report's runs in them."""
-        return Patterns._of(self.traces, self._fit, True)
+        return Patterns._of(self.traces, self.traces._ask(workspace_patterns), True)
 
     def diagnose(self, broad: pd.DataFrame) -> tuple[Diagnosis, list[tuple[Any, Diagnosis]]]:
         """Diagnose the runs, and the failing rows of the broad patterns' table, all in one go."""
@@ -188,7 +187,7 @@ class Report:
         def both(scope: Scope) -> Any:
             shared = Diagnoser(scope)
             whole, parts = shared.diagnose(scope, explain=False), []
-            members = scope.restrict(self._fit.assignments("broad"))
+            members = scope.restrict(workspace_patterns(scope).assignments("broad"))
             for row in sections.failing(broad, whole).itertuples():
                 its = members.filter(pc.field("pattern_id") == row.pattern_id)
                 parts.append((row, shared.diagnose(scope.among(its))))
@@ -198,10 +197,11 @@ class Report:
 
     def variants(self, broad_id: int) -> pd.DataFrame:
         """Return the table of fine patterns for the runs of one broad pattern."""
-        members = self._fit.assignments().filter(pc.field("broad_id") == broad_id)
+        fit = self.traces._ask(workspace_patterns)
+        members = fit.assignments().filter(pc.field("broad_id") == broad_id)
         runs, source = self.traces._ask(judge.outcomes)
         its = runs.filter(pc.is_in(runs["trace_id"], members["trace_id"]))
-        return pattern_table(self._fit.named("fine"), members, judge.Outcomes(its, source))
+        return pattern_table(fit.named("fine"), members, judge.Outcomes(its, source))
 
     def replay(self, trace_id: str | None, compare: str | bool = False) -> list[Any]:
         """Return the replay of a run to show, if there is one and the report may quote it."""
@@ -243,10 +243,6 @@ class Report:
     @property
     def _title(self) -> str:
         return str(self._given["title"] or self.ws.path.name)
-
-    @cached_property
-    def _fit(self) -> Fit:
-        return self.traces._ask(workspace_patterns)
 
     @cached_property
     def _entry(self) -> index.Entry:

@@ -157,3 +157,12 @@ def test_the_path_graph_draws_offline_whatever_tools_are_called(text_ws, tmp_pat
     assert MARKUP in page.evaluate("graph.body.data.nodes.getIds()")
     assert "1 · 100%" in page.evaluate("graph.body.data.edges.map(edge => edge.label)")
     assert (page.evaluate("window.hacked"), trouble) == (None, [])
+
+
+def test_a_template_sees_the_patterns_that_it_merged(text_ws):
+    text_ws.load(run("do it", [tool]) for tool in ("cancel_order", "issue_refund") * 10)
+    report = Report("mine", {"workspace": text_ws.path})
+    assert report.variants(1).traces.tolist() == [10]
+    report.patterns().broad.merge([1, 2])
+    assert len(report.patterns().broad) == 1
+    assert report.variants(1).traces.tolist() == [10, 10]

@@ -198,7 +198,7 @@ def departures_key(scope: Scope) -> object:
 
 
 def _compare(scope: Scope) -> Tables:
-    peers, seen = peer_tables(scope), examined(scope)
+    peers, seen = peer_tables(scope), examined(scope)  # in this order, they overlap
     ids = peers["groups"]["trace_id"]
     known = {
         "groups": with_ranks(peers["groups"], ids),

@@ -40,9 +40,8 @@ def peer_tables(scope: Scope) -> Layers:
     """Return :func:`find_peers` of the whole workspace."""
 
     def compute() -> Tables:
-        requests = (
-            examined(scope, lambda: stored_vectors(scope)).read("requests").sort_by("trace_id")
-        )
+        seen = examined(scope, meanwhile=lambda: stored_vectors(scope))
+        requests = seen.read("requests").sort_by("trace_id")
         return find_peers(requests, request_vectors(scope, requests["trace_id"]))
 
     return scope.snapshot.cached("peers", peers_key(scope), compute)

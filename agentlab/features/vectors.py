@@ -48,11 +48,8 @@ def request_vectors(scope: Scope, trace_ids: pa.ChunkedArray) -> TextVectors:
 
 def request_encoder(scope: Scope) -> Callable[[list[str]], Vectors]:
     """Return a function that encodes more blanked texts the way the workspace's requests were."""
-    model, fitted = (
-        load_encoder(scope.snapshot.settings.encoder),
-        stored_vectors(scope).get("shortcut"),
-    )
-    if fitted is None:
+    model = load_encoder(scope.snapshot.settings.encoder)
+    if (fitted := stored_vectors(scope).get("shortcut")) is None:
         return partial(run_encoder, model)
     return Shortcut(model, fitted["token"].to_numpy(), from_column(fitted["vector"])).encode
 

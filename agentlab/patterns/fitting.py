@@ -59,10 +59,7 @@ def fit_patterns(
         hosts = _hosts(plain, cells)
         _place_new(plain, hosts, saved_broad, history)
     levels: dict[Level, Labels] = {"fine": cells, "broad": _parents(history)[hosts]}
-    for cell in np.setdiff1d(cells[cells > 0], hosts).tolist():
-        history.known["fine"][cell].broad_id = int(
-            np.bincount(levels["broad"][cells == cell]).argmax()
-        )
+    _place_guests(cells, hosts, levels["broad"], history)
     similarity = space.likeness(space.centres(cells), cells)
     members = {"cell": cells, "host": hosts, "similarity": similarity, "recent": ~seen & seen.any()}
     table = traces.select(["trace_id", "first_seq"])
@@ -116,6 +113,12 @@ def _place_new(plain: Space, hosts: Labels, saved_broad: Labels, history: Histor
         else:
             centre = plain.centres((hosts == cell).astype(np.int64))[-1]
             fine[cell].broad_id = int(live[np.argmax(centres @ centre)])
+
+
+def _place_guests(cells: Labels, hosts: Labels, broad: Labels, history: History) -> None:
+    """List a cell that hosts no run under the broad pattern that has most of its members."""
+    for cell in np.setdiff1d(cells[cells > 0], hosts).tolist():
+        history.known["fine"][cell].broad_id = int(np.bincount(broad[cells == cell]).argmax())
 
 
 def _communities(space: Space, recipe: Recipe, new: NDArray[np.bool_] | None = None) -> Labels:

@@ -84,6 +84,7 @@ def test_the_default_encoder_gives_the_vectors_of_sentence_transformers(
     ours, theirs = (kind(name, local_files_only=True) for kind in (bert.Bert, encoder.AnyModel))
     found, expected = (encoder.run_encoder(model, texts) for model in (ours, theirs))
     np.testing.assert_allclose(found, expected, atol=error)
+    assert (found * expected).sum(axis=1).min() > 0.9999
     alone = encoder.run_encoder(ours, texts[1:2])
     np.testing.assert_allclose(alone, found[1:2], atol=1e-6)
     tokens = np.array([7, 250_000])
